@@ -1,0 +1,1 @@
+"""The file's records and tables (spec/container.md). Nothing here needs numba or a plugin."""

@@ -1,0 +1,90 @@
+"""Finds frames, resources and attachments in a whole file through its index, without decoding any point."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..errors import DamagedError, require
+from .chunks import Piece, read_chunk
+from .frames import Frame, parse_frame
+from .framing import FOOTER_BYTES, ReadAt, Record, read_opening, read_record
+from .records import Type
+from .resources import Resource, StoredTrack, parse_resource
+from .tables import Index, parse_poses
+
+
+class Archive:
+    def __init__(self, read: ReadAt, size: int) -> None:
+        self._read, self.size = read, size
+        self.version: int = read_opening(read).parse(Type.HEADER).version
+        try:
+            self._footer = read_record(read, max(size - FOOTER_BYTES, 0)).parse(Type.FOOTER)
+        except DamagedError as fault:
+            raise DamagedError("the file is cut short or its end is damaged; `lpcm recover` saves the rest") from fault
+        self.index = Index(self.record(self._footer.index))
+        # An attachment may be another LPCM file, and a cut just after it would leave that file's footer at the end.
+        require(self.record(self._footer.index).end == size - FOOTER_BYTES, "its footer belongs to another file")
+        self._resources: dict[int, Resource] = {}
+        self._chunk: tuple[int, list[tuple[Piece, bytes]]] = (-1, [])
+
+    def record(self, offset: int) -> Record:
+        return read_record(self._read, int(offset))
+
+    def resource(self, id: int) -> Resource:
+        """A resource, from whichever of its copies is whole."""
+        if id not in self._resources:
+            fault = DamagedError(f"damaged file: resource {id} is missing")
+            for offset in self.index.resources["offset"][self.index.resources["id"] == id]:
+                try:
+                    found, resource = parse_resource(self.record(offset))
+                    require(found == id, "the index does not match a resource")
+                    return self._resources.setdefault(id, resource)
+                except DamagedError as error:
+                    fault = error
+            raise fault
+        return self._resources[id]
+
+    @functools.cached_property
+    def tracks(self) -> dict[int, StoredTrack]:
+        """By id, in the order in which they start."""
+        tracks = {}
+        for id in dict.fromkeys(self.index.gops["track"].tolist()):
+            track = self.resource(id)
+            if not isinstance(track, StoredTrack):
+                raise DamagedError("damaged file: a GOP's track is another kind of resource")
+            tracks[id] = track
+        return tracks
+
+    @functools.cached_property
+    def poses(self) -> np.ndarray:
+        """The pose table, with a row for each row of `index.frames`."""
+        poses = parse_poses(self.record(self._footer.poses))
+        require(len(poses) == len(self.index.frames), "the pose table does not match the index")
+        return poses
+
+    def frame(self, gop: int, position: int) -> Frame:
+        row = self.index.gops[gop]
+        require(position < row["size"], "a frame refers to one outside its GOP")
+        frame = parse_frame(self.record(self.index.frames["offset"][self.index.gop_rows[gop] + position]))
+        place = (frame.track, frame.gop_first, frame.gop_size, frame.position)
+        require(place == (row["track"], row["first"], row["size"], position), "the index does not match a frame")
+        return frame
+
+    @functools.cached_property
+    def attachments(self) -> dict[str, list[int]]:
+        """The rows in `index.pieces` of each attachment, by path."""
+        rows: dict[str, list[int]] = {}
+        for row, path in enumerate(self.index.piece_paths):
+            rows.setdefault(path, []).append(row)
+        return rows
+
+    def attachment(self, path: str) -> Iterator[bytes]:
+        done = 0
+        for chunk, start, size, _ in self.index.pieces[self.attachments[path]].tolist():
+            if (cached := self._chunk)[0] != chunk:
+                cached = self._chunk = (chunk, read_chunk(self.record(chunk)))
+            data = next((data for piece, data in cached[1] if piece == Piece(path, start, size)), None)
+            require(data is not None and start == done, f"a piece of the attachment {path!r} is missing")
+            yield data or b""
+            done += size

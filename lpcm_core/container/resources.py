@@ -1,0 +1,85 @@
+"""What frames share and name by id: tracks, schemas, plugins with their models, and source templates."""
+
+import math
+import re
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .. import limits
+from ..errors import DamagedError, LpcmError, require
+from ..registry import KINDS, Stored
+from ..scans import Track
+from ..schema import Field, Schema
+from . import records
+from .framing import Record, deflate, inflate, parse, seal
+from .records import Type
+
+FIELD_TYPE = re.compile(r"[<>|][biufcSUVmM][0-9]{1,4}(\[[0-9a-zA-Z]{1,8}\])?")
+
+
+@dataclass(frozen=True)
+class StoredTrack:
+    """A track, and what its encoder was allowed to give up."""
+
+    track: Track
+    max_error: float = 0.0
+    reordered: bool = False
+
+
+@dataclass(frozen=True)
+class Template:
+    """One scan's header and trailer, which the others are compressed against."""
+
+    data: bytes = field(repr=False)
+
+
+Resource = StoredTrack | Schema | Stored | Template
+
+
+def name_bytes(name: str) -> bytes:
+    """A name's UTF-8 bytes. A file name in another encoding keeps the bytes it had."""
+    return name.encode(errors="surrogateescape")
+
+
+def name_text(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def _fields(resource: Resource) -> tuple[Type, dict[str, Any]]:
+    fields = asdict(resource)
+    if isinstance(resource, StoredTrack):
+        return Type.TRACK, fields | fields["track"] | {"name": name_bytes(resource.track.name)}
+    return {Schema: Type.SCHEMA, Stored: Type.PLUGIN, Template: Type.TEMPLATE}[type(resource)], fields
+
+
+def resource_record(id: int, resource: Resource) -> bytes:
+    type, fields = _fields(resource)
+    body = records.LAYOUTS[type].build(fields)
+    if len(body) > limits.RESOURCE_BYTES:
+        raise LpcmError(f"a {type.name.lower()} may take at most {limits.RESOURCE_BYTES} bytes")
+    return seal(type, records.Resource.build({"id": id, "deflated": deflate(body)}))
+
+
+def is_scaling(scale: tuple[float, ...], offset: tuple[float, ...]) -> bool:
+    return all(1e-30 < abs(unit) < 1e30 for unit in scale) and all(map(math.isfinite, offset))
+
+
+def parse_resource(record: Record) -> tuple[int, Resource]:
+    require(record.type in records.RESOURCES, f"the record at byte {record.offset} is not a resource")
+    wrapper = parse(records.Resource, record.body)
+    found = parse(records.LAYOUTS[Type(record.type)], inflate(wrapper.deflated, limits.RESOURCE_BYTES))
+    if record.type == Type.TRACK:
+        track = Track(name_text(found.name), found.format, tuple(found.scale), tuple(found.offset), found.frame)
+        require(is_scaling(track.scale, track.offset), "a track's scale or offset is out of range")
+        return wrapper.id, StoredTrack(track, found.max_error, bool(found.reordered))
+    if record.type == Type.PLUGIN:
+        require(found.kind in KINDS, "a plugin is of an unknown kind")
+        return wrapper.id, Stored(found.kind, found.id, found.version, found.parameters, found.data, found.summary)
+    if record.type == Type.TEMPLATE:
+        return wrapper.id, Template(found.data)
+    require(all(FIELD_TYPE.fullmatch(field.type) for field in found.fields), "a field is of an unknown type")
+    fields = tuple(Field(field.name, field.type, field.offset, tuple(field.shape)) for field in found.fields)
+    try:
+        return wrapper.id, Schema(fields, found.size, bool(found.plain))
+    except LpcmError as fault:
+        raise DamagedError(f"damaged file: {fault}") from fault

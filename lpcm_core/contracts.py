@@ -1,0 +1,162 @@
+"""What plugins implement, and what the core hands them. docs/plugins.md is the guide."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, Self
+
+import numpy as np
+
+from .scans import Attachment, Scan
+
+if TYPE_CHECKING:
+    from .pipeline.planes import PlaneReader, PlaneWriter
+
+
+class Role(IntEnum):
+    """What a stream holds. The streams of column j of the schema have the role FIELD + j."""
+
+    MEMBERS = 0
+    GRID = 1
+    MASK = 2
+    ORDER = 3
+    SIDE = 4
+    RANGE = 5
+    DEPARTURE = 6
+    ROUNDING = 7
+    CORRECTION = 8
+    HASHES = 9
+    FIELD = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """The points that a layout is to place."""
+
+    xyz: np.ndarray  # (3, N) float64, metres
+    bound: float  # how far a point may move, in metres; 0 asks for every bit
+    stored: np.dtype  # the type that the coordinates will be rounded to
+    scale: tuple[float, float, float]  # metres for one stored unit
+    hints: Mapping[str, np.ndarray] = field(default_factory=dict)  # the other fields; a decoder never has them
+    unordered: bool = False  # the layout may choose the order of the points
+
+    def __len__(self) -> int:
+        return self.xyz.shape[1]
+
+    def subset(self, chosen: np.ndarray | slice) -> "Cloud":
+        hints = {name: values[chosen] for name, values in self.hints.items()}
+        return replace(self, xyz=np.ascontiguousarray(self.xyz[:, chosen]), hints=hints)
+
+
+class Rays(Protocol):
+    """The geometry of a grid's first layer. Both methods give the same bits on every machine."""
+
+    def points(self, ranges: np.ndarray) -> np.ndarray:
+        """The point, in the scan's frame, at each cell's range: (rows, columns) to (3, rows, columns)."""
+
+    def project(self, xyz: np.ndarray) -> np.ndarray:
+        """The (rows, columns) range image of (3, N) points in the scan's frame, with HOLE where none falls."""
+
+
+HOLE = -(1 << 31)  # in a guide, a cell with no prediction
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The cells of one part. Layers beyond the first hold later echoes."""
+
+    mask: np.ndarray  # (layers, rows, columns) bool: the cells that have a range
+    step_m: float  # the length of one unit of range
+    rays: Rays | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Where a layout put its points, and where a decoder will find them."""
+
+    cells: np.ndarray  # (N,) int32: each point's flat cell, in point order; no two are equal
+    xyz: np.ndarray  # (3, N) float64, not yet rounded to the stored type
+    occupied: np.ndarray  # (layers, rows, columns) bool: the cells named in `cells`
+    ranges: np.ndarray  # int32, in the shape of `occupied`
+    turns: np.ndarray | None = None  # likewise: each cell's azimuth beyond its firing's
+    staggers: np.ndarray | None = None  # (rows,) the column of each row's first firing
+    taken: np.ndarray | None = None  # from `split`, if not all in order: its points' indices, rising unless unordered
+
+
+class Layout(Protocol):
+    """Puts each point in a cell of a grid of integers, and back."""
+
+    data: bytes  # the fitted model, which the file stores
+
+    def fit(self, cloud: Cloud) -> Iterable[Self]:
+        """Copies of this layout with models that may suit `cloud`. The encoder keeps the one that codes it smallest."""
+
+    def restore(self, version: int, data: bytes) -> Self:
+        """The copy of this layout that stored `data`."""
+
+    def describe(self) -> str:
+        """The model, in one line."""
+
+    def holds(self, cloud: Cloud) -> bool:
+        """Whether the model suits a later scan."""
+
+    def split(self, cloud: Cloud, planes: "PlaneWriter") -> Placement | None:
+        """Write the planes of all the points that fit, or write nothing and return None."""
+
+    def join(self, count: int, planes: "PlaneReader") -> Placement:
+        """Read the planes of `count` points."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A decoded scan that a later one is predicted from."""
+
+    grid: Grid
+    ranges: np.ndarray  # (rows, columns) int32: the first layer, before corrections
+    distance: int  # its number less the predicted scan's
+    motion: np.ndarray | None = None  # in `analyse` only: the 4 x 4 pose of its frame in the predicted scan's
+
+
+class Predictor(Protocol):
+    """Makes guides, which are predicted range images, for a grid that has rays."""
+
+    def analyse(self, grid: Grid, ranges: np.ndarray, references: Sequence[Reference]) -> bytes | None:
+        """Side information for the (rows, columns) `ranges`, or None to give no guide."""
+
+    def guide(self, grid: Grid, side: bytes, references: Sequence[Reference]) -> Sequence[np.ndarray]:
+        """(rows, columns) int32 guides with HOLE where nothing is predicted, the same on every machine."""
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """All that both sides know of a plane before it is coded.
+
+    A plane is a list if `shape` has one dimension, a mask if it has two and `mask` is None, and otherwise an image.
+    """
+
+    role: int
+    shape: tuple[int, ...]
+    mask: np.ndarray | None = None  # the cells that have a value; the others decode as anything
+    guides: Sequence[np.ndarray] = ()  # predictions of this image, with HOLE
+    earlier: Sequence[np.ndarray] = ()  # decoded images of other quantities on the same cells
+    classes: np.ndarray | None = None  # for a list: uint8 below 32, shared by values of like size
+    grid: Grid | None = None
+
+
+class Coder(Protocol):
+    """Turns an int32 plane into bytes, and back."""
+
+    def encode(self, plane: np.ndarray, context: Context) -> bytes: ...
+
+    def decode(self, data: bytes, context: Context) -> np.ndarray: ...
+
+
+class Format(Protocol):
+    """Reads and writes one kind of user's file."""
+
+    def read(self, path: Path, name: str) -> Iterator[Scan | Attachment]:
+        """The contents of the file at `path`, in its order. `name` is its path within the input."""
+
+    def write(self, scan: Scan, path: Path) -> None:
+        """Write one scan. One that this format read comes with its header and trailer; any other has none."""

@@ -1,0 +1,25 @@
+"""The one way a loop is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# fastmath is explicit, since a helper would otherwise inherit it from its first caller and the cache would keep that.
+# Without the runtime (_nrt) a slice costs no reference count, so a kernel allocates nothing: its wrapper does.
+_OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` to exact IEEE 754 arithmetic that releases the GIL, and cache it on disk."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder to cache in
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper that only kernels call, into their loops."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -1,0 +1,1 @@
+"""From a scan to a frame and back: parts, planes, corrections and fields."""

@@ -1,0 +1,154 @@
+"""Codes every column but x, y and z as planes on the part's grid (spec/fields.md)."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from .. import limits
+from ..contracts import Placement, Role
+from ..errors import require
+from ..jit import kernel
+from ..wire import Packer
+from .bits import from_ordered, ordered, rounded, signed, widened
+from .corrections import read_exact, write_exact
+from .mappings import Decimals, Mapping, Steps, find_mapping, unpack_mapping
+from .planes import PlaneReader, PlaneWriter
+from .trends import INT64, Trend, read_trend, write_trend
+
+RANGES = -1  # among a rule's earlier planes, the range image
+
+
+class Form(IntEnum):
+    CONSTANT = 0
+    IMAGE = 1
+    TREND = 2
+    BYTES = 3
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How the encoder codes one column. It is chosen once and suits later scans, but any rule is exact."""
+
+    mapping: Mapping | None = None
+    trend: Trend | None = None
+    earlier: tuple[int, ...] = ()  # the columns whose planes help the coder
+    bytewise: bool = False  # each byte is a quantity of its own, as in a packed colour
+
+
+@kernel
+def _scatter(values: np.ndarray, cells: np.ndarray, plane: np.ndarray) -> None:
+    for i in range(len(cells)):
+        plane[np.uint32(cells[i])] = values[i]
+
+
+def is_constant(values: np.ndarray) -> bool:
+    bits = signed(values)
+    return bool(bits[0] == bits[len(bits) // 2] and (bits == bits[0]).all())
+
+
+@dataclass(eq=False)
+class FieldWriter:
+    planes: PlaneWriter
+    placement: Placement
+    coded: dict[int, np.ndarray] = field(default_factory=dict)  # the int32 plane of each column so far
+
+    def __post_init__(self) -> None:
+        self.coded[RANGES] = self.placement.ranges
+
+    def write(self, index: int, values: np.ndarray, rule: Rule) -> None:
+        role = Role.FIELD + index
+        if is_constant(values):
+            self.planes.raw(role, Packer().count(Form.CONSTANT).integers(signed(values)[:1].tolist()))
+            self.coded[index] = np.zeros(self.placement.occupied.shape, np.int32)
+        elif rule.bytewise:
+            self.planes.raw(role, Packer().count(Form.BYTES))
+            before: list[np.ndarray] = []
+            for byte in range(values.itemsize):
+                before.append(self._image(role, signed(values) >> 8 * byte & 255, before[-2:]))
+            self.coded[index] = before[0]
+        else:
+            self.coded[index] = self._mapped(role, values, rule)
+
+    def _mapped(self, role: int, values: np.ndarray, rule: Rule) -> np.ndarray:
+        trend = rule.trend
+        mapping = Steps(0) if trend and trend.real else find_mapping(values, rule.mapping)
+        head = Packer().count(Form.TREND if trend else Form.IMAGE)
+        mapping.pack(head)
+        head.count(len(rule.earlier)).integers(rule.earlier)
+        if trend:
+            trend.pack(head)
+        self.planes.raw(role, head)
+        indices = residuals = mapping.indices(values)
+        if trend:
+            with np.errstate(all="ignore"):
+                reals = widened(values if trend.real else indices)
+                units = np.spacing(np.abs(reals).astype(values.dtype)) if trend.real else np.ones(len(values))
+                predicted = write_trend(self.planes, role, trend, reals, widened(units), self.placement, self.coded)
+            residuals = indices - _indices(predicted, trend, values.dtype)
+        plane = self._image(role, residuals, [self.coded[column] for column in rule.earlier])
+        if isinstance(mapping, Decimals):
+            write_exact(self.planes, role, [values], [mapping.values(indices, values.dtype)])
+        return plane
+
+    def _image(self, role: int, values: np.ndarray, earlier: list[np.ndarray]) -> np.ndarray:
+        narrow = values.astype(np.int32)
+        wide = values.itemsize == 8 and (narrow != values).any()
+        plane = np.zeros(self.placement.occupied.shape, INT64 if wide else np.int32)
+        _scatter(values if wide else narrow, self.placement.cells, plane.ravel())
+        self.planes.image(role, plane, self.placement.occupied, earlier)
+        return plane.astype(np.int32, copy=False)
+
+
+def _indices(predicted: np.ndarray, trend: Trend, type: np.dtype) -> np.ndarray:
+    return ordered(rounded(predicted, type)).astype(INT64) if trend.real else rounded(predicted, INT64)
+
+
+class FieldReader(dict[int, np.ndarray]):
+    """Decodes a column when it is asked for, with the columns it depends on. As a dict, it holds their planes."""
+
+    def __init__(self, planes: PlaneReader, placement: Placement, types: list[np.dtype]) -> None:
+        super().__init__({RANGES: placement.ranges})
+        self._planes, self._placement, self._types = planes, placement, types
+        self._values: dict[int, np.ndarray] = {}
+        self._depth = 0
+
+    def __missing__(self, index: int) -> np.ndarray:
+        self._depth += 1
+        require(self._depth <= limits.FIELD_DEPTH, "fields depend on each other too deeply")
+        self.read(index)
+        self._depth -= 1
+        return self.setdefault(index, np.zeros(self._placement.occupied.shape, np.int32))
+
+    def read(self, index: int) -> np.ndarray:
+        if index not in self._values:
+            self._values[index] = self._decode(index, self._types[index])
+        return self._values[index]
+
+    def _decode(self, index: int, type: np.dtype) -> np.ndarray:
+        role, planes = Role.FIELD + index, self._planes
+        cells, occupied = self._placement.cells, self._placement.occupied
+        head = planes.raw(role)
+        form = head.count(max(Form))
+        if form == Form.CONSTANT:
+            return np.full(len(cells), np.array(head.integers(1), INT64).astype(f"i{type.itemsize}")[0]).view(type)
+        if form == Form.BYTES:
+            before: list[np.ndarray] = []
+            for _ in range(type.itemsize):
+                before.append(planes.image(role, occupied, before[-2:]).astype(np.int32))
+            self[index] = before[0]
+            bits = sum((plane.take(cells) & 255).astype(INT64) << 8 * byte for byte, plane in enumerate(before))
+            return from_ordered(np.asarray(bits), np.dtype(f"i{type.itemsize}")).view(type)
+        mapping = unpack_mapping(head)
+        earlier = head.integers(head.count(limits.EARLIER_PLANES))
+        trend = Trend.unpack(head) if form == Form.TREND else None
+        require(all(RANGES <= column < index for column in earlier), "a field depends on a later one")
+        if trend:
+            require(trend.source < max(index, 1) and (index or trend.driver < 3), "a field depends on a later one")
+            predicted = _indices(read_trend(planes, role, trend, self._placement, self), trend, type)
+        plane = planes.image(role, occupied, [self[column] for column in earlier])
+        self[index] = plane.astype(np.int32, copy=False)
+        values = mapping.values(plane.take(cells) + predicted if trend else plane.take(cells), type)
+        if isinstance(mapping, Decimals):
+            read_exact(planes, role, [values])
+        return values

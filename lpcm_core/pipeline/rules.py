@@ -1,0 +1,91 @@
+"""Chooses a rule for each field, by coding one scan in several ways."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..contracts import Placement
+from ..lattice import sample_of
+from .bits import widened
+from .fields import RANGES, FieldWriter, Rule, is_constant
+from .mappings import Decimals, Mapping, find_mapping
+from .planes import PlaneWriter
+from .trends import Driver, Trend
+
+FREE_BITS = 0.01  # a point: a field this cheap needs no further search
+GAIN = 0.985  # a slower rule must save at least this much
+CANDIDATE_FIELDS = 4  # how many earlier fields are tried as help
+SEARCHED_FIELDS = 24  # the others keep the plain rule, which also bounds how deeply fields depend on each other
+
+
+def _slope(values: np.ndarray, driver: np.ndarray) -> float:
+    """The robust slope of `values` on `driver` between neighbouring points, or 0 if there is no one slope."""
+    rise, run = sample_of(np.diff(values), 4096), sample_of(np.diff(driver), 4096)
+    steep = (np.abs(run) >= max(np.quantile(np.abs(run), 0.9), 1)) & np.isfinite(rise)
+    slopes = rise[steep] / run[steep]
+    slope = float(np.median(slopes)) if len(slopes) else 0.0
+    if not 0 < abs(slope) < 1e90 or np.median(np.abs(slopes - slope)) > 0.2 * abs(slope):
+        return 0.0
+    return float(f"{slope:.3g}") if abs(float(f"{slope:.3g}") / slope - 1) < 1e-4 else slope
+
+
+def _trends(values: np.ndarray, mapping: Mapping, fields: FieldWriter, sources: Sequence[int]) -> Iterator[Trend]:
+    placement = fields.placement
+    order = np.argsort(placement.cells)  # neighbours along a row share its term
+    for real in (False, True)[: 1 + (values.dtype.kind == "f" and not isinstance(mapping, Decimals))]:
+        reals = widened(values if real else mapping.indices(values))[order]
+        plain = Trend(real)
+        yield plain
+        drivers = [Trend(real, driver=Driver.RANGE), Trend(real, by_firing=True, driver=Driver.TURN)]
+        for trend in drivers + [Trend(real, driver=Driver.FALLOFF, source=source) for source in sources]:
+            run = trend.drive(placement, fields.coded)[order]
+            across = np.argsort(placement.cells[order] % placement.occupied.shape[2], kind="stable")
+            slope = _slope(reals[across], run[across]) if trend.by_firing else 0.0
+            if slope := slope or _slope(reals, run):
+                yield replace(trend, slope=slope)
+        yield replace(plain, by_firing=True)
+        if placement.occupied.all():
+            yield replace(plain, by_firing=True, rolled=True)
+
+
+def _best_rule(index: int, values: np.ndarray, fields: FieldWriter, sources: Sequence[int]) -> tuple[Rule, int]:
+    def cost(rule: Rule) -> int:
+        trial = FieldWriter(fields.planes.trial(), fields.placement, dict(fields.coded))
+        trial.write(index, values, rule)
+        return trial.planes.size
+
+    def candidates() -> Iterator[Rule]:
+        yield from (Rule(mapping, trend) for trend in _trends(values, mapping, fields, sources))
+        if values.itemsize in (2, 4) and not isinstance(mapping, Decimals):
+            yield Rule(bytewise=True)
+        for column in [*sources, RANGES]:
+            if not best.bytewise and len(best.earlier) < 2:
+                yield replace(best, earlier=(*best.earlier, column))
+
+    mapping = find_mapping(values)
+    best = Rule(mapping)
+    least = cost(best)
+    with np.errstate(all="ignore"):
+        for rule in candidates():
+            if 8 * least < FREE_BITS * len(values):
+                break
+            if (size := cost(rule)) < GAIN * least:
+                best, least = rule, size
+    return best, least
+
+
+def choose_rules(columns: Sequence[np.ndarray], placement: Placement, planes: PlaneWriter) -> tuple[Rule, ...]:
+    fields = FieldWriter(planes.trial(), placement)
+    rules: list[Rule] = []
+    sources: list[int] = []  # the fields that carry information of their own, latest first
+    searched = 0
+    for index, values in enumerate(columns):
+        rule = Rule()
+        if not is_constant(values) and (searched := searched + 1) <= SEARCHED_FIELDS:
+            rule, size = _best_rule(index, values, fields, sources[:CANDIDATE_FIELDS])
+            fields.write(index, values, rule)
+            if not rule.trend and 8 * size > 10 * FREE_BITS * len(values):
+                sources.insert(0, index)
+        rules.append(rule)
+    return tuple(rules)

@@ -1,0 +1,164 @@
+"""Predicts a field that repeats the grid: a row term, a firing term and a multiple of a driver (spec/fields.md)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from ..contracts import Placement
+from ..jit import kernel
+from ..lattice import sample_of
+from ..wire import Cursor, Packer
+from .bits import rounded
+from .planes import PlaneReader, PlaneWriter
+
+INT64 = np.dtype(np.int64)
+FINE = 1 / 8  # of a unit of the field: the precision of terms that are not whole numbers
+
+
+class Driver(IntEnum):
+    NONE = 0
+    RANGE = 1
+    TURN = 2
+    FALLOFF = 3  # an earlier field times the range squared
+
+
+@dataclass(frozen=True)
+class Trend:
+    real: bool = False  # it predicts the float itself, not its integer
+    by_firing: bool = False
+    rolled: bool = False  # each row has its own first firing, which the geometry does not show
+    driver: Driver = Driver.NONE
+    source: int = 0  # for FALLOFF, the earlier column
+    slope: float = 0.0
+
+    def pack(self, packer: Packer) -> None:
+        packer.count(self.real + 2 * self.by_firing + 4 * self.rolled + 8 * self.driver)
+        if self.driver:
+            packer.count(self.source).reals([self.slope])
+
+    @classmethod
+    def unpack(cls, cursor: Cursor) -> "Trend":
+        flags = cursor.count(31)
+        source, slope = (cursor.count(), cursor.reals(1)[0]) if flags >> 3 else (0, 0.0)
+        return cls(bool(flags & 1), bool(flags & 2), bool(flags & 4), Driver(flags >> 3), source, slope)
+
+    def drive(self, placement: Placement, earlier: Mapping[int, np.ndarray]) -> np.ndarray:
+        """The driver's value for each point."""
+        plane = placement.turns if self.driver == Driver.TURN else placement.ranges
+        if plane is None or not self.driver:
+            return np.zeros(len(placement.cells))
+        values = plane.take(placement.cells).astype(np.float64)
+        return values * values * earlier[self.source].take(placement.cells) if self.driver == Driver.FALLOFF else values
+
+
+@kernel
+def _keys(cells: np.ndarray, columns: int, rolls: np.ndarray, rows: np.ndarray, firings: np.ndarray) -> None:
+    """Each point's row, counted through the layers, and its firing. `rolls` has one entry for each such row."""
+    for i in range(len(cells)):
+        row = np.uint32(cells[i]) // np.uint32(columns)
+        firing = cells[i] - np.int64(row) * columns - rolls[row]
+        rows[i], firings[i] = row, firing + columns if firing < 0 else firing
+
+
+def keys_of(placement: Placement, rolls: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    layers, height, columns = placement.occupied.shape
+    if rolls is None:
+        rolls = np.zeros(height, np.int64) if placement.staggers is None else placement.staggers
+    rows, firings = np.empty((2, len(placement.cells)), np.int32)
+    _keys(placement.cells, columns, np.tile(rolls.astype(np.int64) % columns, layers), rows, firings)
+    return rows, firings
+
+
+@kernel
+def _consensus(values: np.ndarray, units: np.ndarray, keys: np.ndarray, work: np.ndarray) -> None:
+    """Set work[0] to the value that most points of each key agree on, to within their units. NaN values abstain.
+
+    A majority vote finds the value, and the mean of those who agree refines it. `work` is (4, keys) zeros.
+    """
+    terms, votes, sums, weights = work[0], work[1], work[2], work[3]
+    for i in range(len(values)):
+        key = np.uint32(keys[i])
+        if votes[key] <= 0 and values[i] == values[i]:
+            terms[key] = values[i]
+        if values[i] == values[i]:
+            votes[key] += 1.0 if abs(values[i] - terms[key]) <= 1.5 * units[i] + 1.5 * units[0] else -1.0
+    for i in range(len(values)):
+        key = np.uint32(keys[i])
+        if abs(values[i] - terms[key]) <= 1.5 * units[i] + 1.5 * units[0]:
+            weight = 1 / (units[i] * units[i] + units[0] * units[0])
+            sums[key] += weight * (values[i] - terms[key])
+            weights[key] += weight
+    for key in range(len(terms)):
+        terms[key] += sums[key] / weights[key] if weights[key] else np.nan
+
+
+def _agreed(values: np.ndarray, units: np.ndarray, keys: np.ndarray, size: int) -> np.ndarray:
+    work = np.zeros((4, size))
+    _consensus(values, units, keys, work)
+    return work[0]
+
+
+def _filled(terms: np.ndarray) -> np.ndarray:
+    """Terms that no point has, made cheap to store."""
+    known = np.flatnonzero(np.isfinite(terms))
+    return np.interp(np.arange(len(terms)), known, terms[known]) if len(known) else np.zeros(len(terms))
+
+
+def _first_firings(values: np.ndarray, placement: Placement) -> np.ndarray:
+    plane = np.full(placement.occupied.shape, np.inf)
+    plane.ravel()[placement.cells] = values
+    return plane[0].argmin(axis=1)
+
+
+def write_trend(
+    planes: PlaneWriter,
+    role: int,
+    trend: Trend,
+    values: np.ndarray,
+    units: np.ndarray,
+    placement: Placement,
+    earlier: Mapping[int, np.ndarray],
+) -> np.ndarray:
+    """Fit the terms to float64 `values`, each known to its unit, and write them. Returns the prediction."""
+    layers, height, columns = placement.occupied.shape
+    rolls = _first_firings(values, placement) if trend.rolled else None
+    rows, firings = keys_of(placement, rolls)
+    driven = trend.slope * trend.drive(placement, earlier)
+    base = float(values[0]) if abs(values[0]) < 1e100 else 0.0
+    rest = values - base - driven
+    by_firing = np.zeros(columns)
+    if trend.by_firing:
+        by_firing = _agreed(np.where(rows == np.bincount(rows).argmax(), rest, np.nan), units, firings, columns)
+        for _ in range(2):
+            by_row = _agreed(rest - by_firing.take(firings), units, rows, layers * height)
+            by_firing = _agreed(rest - by_row.take(rows), units, firings, columns)
+    by_row = _agreed(rest - by_firing.take(firings), units, rows, layers * height)
+    terms = np.concatenate([_filled(by_row), _filled(by_firing)])
+    unit = float(np.median(sample_of(units)))
+    whole = not trend.real and np.mean(np.abs(terms - np.rint(terms)) < FINE) > 0.9
+    quantum = 1.0 if whole else float(np.clip(np.nan_to_num(unit * FINE), 1e-100, 1e100))
+    counts = np.split(rounded(terms / quantum, INT64), [layers * height])
+    steps = np.diff(counts[1], prepend=0)
+    usual = int(np.median(steps)) if trend.by_firing and np.abs(steps).max() < 1 << 52 else 0
+    planes.raw(role, Packer().reals([base, quantum]).integers([usual]))
+    if rolls is not None:
+        planes.list(role, np.diff(rolls, prepend=0))
+    planes.list(role, np.diff(counts[0], prepend=0))
+    if trend.by_firing:
+        planes.list(role, steps - usual)
+    return base + (quantum * (counts[0].take(rows) + counts[1].take(firings)) + driven)
+
+
+def read_trend(
+    planes: PlaneReader, role: int, trend: Trend, placement: Placement, earlier: Mapping[int, np.ndarray]
+) -> np.ndarray:
+    layers, height, columns = placement.occupied.shape
+    head = planes.raw(role)
+    (base, quantum), (usual,) = head.reals(2), head.integers(1)
+    rows, firings = keys_of(placement, np.cumsum(planes.list(role, height), dtype=INT64) if trend.rolled else None)
+    counts = np.cumsum(planes.list(role, layers * height), dtype=INT64).take(rows)
+    if trend.by_firing:
+        counts += np.cumsum(planes.list(role, columns) + np.int64(usual)).take(firings)
+    return base + (quantum * counts + trend.slope * trend.drive(placement, earlier))

@@ -1,0 +1,146 @@
+"""Finds plugins through the entry-point group `lpcm`, without importing their code."""
+
+import functools
+import json
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from typing import Any, Literal
+
+import pluggy
+
+from .errors import DamagedError, LpcmError
+
+Kind = Literal["format", "layout", "predictor", "coder"]
+KINDS: tuple[Kind, ...] = ("format", "layout", "predictor", "coder")
+
+hookimpl = pluggy.HookimplMarker("lpcm")
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """How to make a plugin. `factory` is a class, or "module:Class" so that it is imported only when used."""
+
+    kind: Kind
+    id: str
+    factory: str | Callable[..., Any]
+    summary: str = ""
+    version: int = 1
+    suffixes: tuple[str, ...] = ()  # of the files that a format reads
+
+    def create(self, parameters: Mapping[str, Any]) -> Any:
+        try:
+            factory = pkgutil.resolve_name(self.factory) if isinstance(self.factory, str) else self.factory
+        except Exception as fault:
+            raise LpcmError(f"the {self.kind} plugin {self.id!r} cannot be imported: {fault}") from fault
+        try:
+            return factory(**parameters)
+        except (TypeError, ValueError) as fault:
+            raise LpcmError(f"bad parameters for the {self.kind} {self.id!r}: {fault}") from fault
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A plugin as a file names it. `data` is a sensor model or network weights."""
+
+    kind: Kind
+    id: str
+    version: int
+    parameters: str  # a JSON object, or empty
+    data: bytes = field(repr=False)
+    summary: str = ""
+
+    def restore(self) -> Any:
+        plugin = find(self.kind, self.id)
+        if self.version > plugin.version:
+            raise LpcmError(
+                f"the file needs version {self.version} of the {self.kind} plugin {self.id!r}, "
+                f"and version {plugin.version} is installed"
+            )
+        try:
+            parameters = dict(json.loads(self.parameters or "{}"))
+        except (ValueError, TypeError, RecursionError) as fault:
+            raise DamagedError(f"damaged file: the parameters of {self.id!r} are not a JSON object") from fault
+        instance = plugin.create(parameters)
+        return instance.restore(self.version, self.data) if hasattr(instance, "restore") else instance
+
+
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    """A plugin that an encoder uses."""
+
+    plugin: Plugin
+    parameters: Mapping[str, Any]
+    instance: Any
+
+    def having(self, instance: Any) -> "Chosen":
+        return Chosen(self.plugin, self.parameters, instance)
+
+    @functools.cached_property
+    def stored(self) -> Stored:
+        plugin, instance = self.plugin, self.instance
+        parameters = json.dumps(self.parameters, sort_keys=True, separators=(",", ":")) if self.parameters else ""
+        summary = instance.describe() if hasattr(instance, "describe") else ""
+        return Stored(plugin.kind, plugin.id, plugin.version, parameters, getattr(instance, "data", b""), summary)
+
+
+def choose(kind: Kind, text: str) -> Chosen:
+    """The plugin that a user names, as in "zstd" or "ppmd:order=3:memory_mb=8"."""
+    name, *settings = (word.strip() for word in text.split(":"))
+    parameters = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise LpcmError(f"write a parameter as {name}:name=value, not {text!r}")
+        try:
+            parameters[key] = json.loads(value)
+        except ValueError:
+            parameters[key] = value
+    plugin = find(kind, name)
+    return Chosen(plugin, parameters, plugin.create(parameters))
+
+
+class _Hooks:
+    @pluggy.HookspecMarker("lpcm")
+    def lpcm_plugins(self) -> None:
+        """Return a list of `Plugin`."""
+
+
+@dataclass(frozen=True)
+class Registry:
+    manager: pluggy.PluginManager
+    failures: Mapping[str, str]  # why an entry point did not load, by its name
+
+    def plugins(self) -> list[Plugin]:
+        return [plugin for offered in reversed(self.manager.hook.lpcm_plugins()) for plugin in offered]
+
+
+@functools.cache
+def registry() -> Registry:
+    manager = pluggy.PluginManager("lpcm")
+    manager.add_hookspecs(_Hooks)
+    failures = {}
+    for entry in entry_points(group="lpcm"):
+        try:
+            module = entry.load()
+            list(module.lpcm_plugins())
+            manager.register(module, entry.value)
+        except Exception as fault:  # one broken package must not stop the others
+            failures[entry.name] = f"{type(fault).__name__}: {fault}"
+    return Registry(manager, failures)
+
+
+def installed(kind: Kind) -> list[Plugin]:
+    return [plugin for plugin in registry().plugins() if plugin.kind == kind]
+
+
+def find(kind: Kind, name: str) -> Plugin:
+    plugins = installed(kind)
+    matches = [plugin for plugin in plugins if plugin.id == name]
+    if len(matches) > 1:
+        raise LpcmError(f"two {kind} plugins have the id {name!r}: uninstall one")
+    if not matches:
+        known = ", ".join(plugin.id for plugin in plugins) or "none"
+        raise LpcmError(f"the {kind} plugin {name!r} is not installed (installed: {known})")
+    return matches[0]

@@ -1,0 +1,47 @@
+"""What goes into a file and comes out of it: scans, their tracks, and attachments."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+Triple = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Track:
+    """One sequence of scans. A stored coordinate times `scale`, plus `offset`, is metres in `frame`."""
+
+    name: str = ""
+    format: str = ""  # the id of the format plugin that read the scans
+    scale: Triple = (1.0, 1.0, 1.0)
+    offset: Triple = (0.0, 0.0, 0.0)
+    frame: str = ""  # a frame id or a CRS
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One point cloud. `header` and `trailer` are the bytes around the points in its source."""
+
+    points: np.ndarray
+    name: str = ""
+    stamp_ns: int | None = None
+    pose: np.ndarray | None = None  # 4 x 4, world from sensor
+    pose_estimated: bool = False
+    track: Track = Track()
+    header: bytes = b""
+    trailer: bytes = b""
+
+    def xyz(self) -> np.ndarray:
+        """The coordinates in metres, (N, 3) float64, in the sensor's frame."""
+        points = self.points
+        stored = np.stack([points[axis] for axis in "xyz"], axis=-1) if points.dtype.names else points[..., :3]
+        with np.errstate(invalid="ignore"):
+            return stored.reshape(-1, 3).astype(np.float64) * self.track.scale + self.track.offset
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """The next bytes of a file that is not a scan. Pieces with one path are joined; a folder's path ends in "/"."""
+
+    path: str
+    data: bytes

@@ -1,0 +1,90 @@
+"""An encoder's options, and the presets that name sets of them."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypedDict, Unpack, get_args
+
+from . import limits
+from .errors import LpcmError
+from .registry import Chosen, choose
+from .schema import AXES
+
+GopShape = Literal["ibp", "ibi", "low-delay"]
+
+ANY_CLOUD = "sequence"  # the layout that takes whatever the others leave
+TRIAL_CODER = "rans"  # the quick coder that ranks the encoder's choices
+
+
+class Options(TypedDict, total=False):
+    """Each replaces a value of the preset. Plugins are named as in "zstd:level=19"; "none" is no predictor."""
+
+    layout: str | None
+    intra: str | None
+    inter: str | None
+    coder: str | None
+    gop: int | None
+    gop_shape: GopShape | None
+
+
+_FAST = Options(layout="beams", intra="none", inter="none", coder="rans", gop=8, gop_shape="ibp")
+PRESETS: dict[str, Options] = {"fast": _FAST}
+
+
+@dataclass(frozen=True)
+class Settings:
+    layouts: tuple[Chosen, ...]  # the last takes any cloud
+    intra: tuple[Chosen, ...]
+    inter: tuple[Chosen, ...]
+    coder: Chosen
+    trial_coder: Chosen
+    gop: int
+    gop_shape: GopShape
+    max_error: float  # metres; 0 is lossless
+    fields: tuple[str, ...] | None
+    reorder: bool
+
+
+def _predictors(text: str | None) -> tuple[Chosen, ...]:
+    return tuple(choose("predictor", name) for name in (text or "none").split(",") if name.strip() != "none")
+
+
+def make_settings(
+    preset: str = "fast",
+    max_error: float | None = None,
+    fields: Sequence[str] | None = None,
+    reorder: bool = False,
+    **options: Unpack[Options],
+) -> Settings:
+    if preset not in PRESETS:
+        raise LpcmError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
+    if unknown := options.keys() - _FAST.keys():
+        raise TypeError(f"unexpected option {min(unknown)!r}")
+    chosen = PRESETS[preset] | {name: value for name, value in options.items() if value is not None}
+    gop, shape = chosen["gop"], chosen["gop_shape"]
+    if not isinstance(gop, int) or not 1 <= gop <= limits.GOP_FRAMES:
+        raise LpcmError(f"a GOP holds 1 to {limits.GOP_FRAMES} scans, not {gop!r}")
+    if shape not in get_args(GopShape):
+        raise LpcmError(f"there is no GOP shape {shape!r}; choose from {', '.join(get_args(GopShape))}")
+    if max_error is not None and not (isinstance(max_error, numbers.Real) and 0 <= max_error < 1e6):
+        raise LpcmError(f"the maximum error is a length in metres, from 0 to a million; not {max_error!r}")
+    if isinstance(fields, str):
+        fields = [name.strip() for name in fields.split(",")]
+    if fields is not None and not set(AXES) <= set(fields):
+        raise LpcmError("the fields to keep must include x, y and z")
+    layouts = [choose("layout", str(chosen["layout"]))]
+    if layouts[0].plugin.id != ANY_CLOUD:
+        layouts.append(choose("layout", ANY_CLOUD))
+    return Settings(
+        layouts=tuple(layouts),
+        intra=_predictors(chosen["intra"]),
+        inter=_predictors(chosen["inter"]),
+        coder=choose("coder", str(chosen["coder"])),
+        trial_coder=choose("coder", TRIAL_CODER),
+        gop=gop,
+        gop_shape=shape,
+        max_error=math.fabs(max_error or 0.0),
+        fields=None if fields is None else tuple(fields),
+        reorder=reorder,
+    )

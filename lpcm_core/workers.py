@@ -1,0 +1,73 @@
+"""Where jobs run: on the calling thread, on a pool of threads, or on the caller's executor."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from .errors import LpcmError
+
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Workers:
+    def __init__(self, count: int | None, executor: Executor | None = None) -> None:
+        if count is not None and (not isinstance(count, int) or count < 1):
+            raise LpcmError(f"the number of workers must be at least 1, not {count!r}")
+        self.count = count or cores()
+        self._given = executor
+        self._pool: tuple[int, ThreadPoolExecutor] | None = None
+
+    @property
+    def window(self) -> int:
+        """How many jobs may be under way: enough to keep each worker busy, and few enough to bound memory."""
+        return self.count + 1
+
+    @property
+    def inline(self) -> bool:
+        """Whether a job is done by the time `submit` returns."""
+        return self.count == 1 and not self._given
+
+    def _threads(self) -> ThreadPoolExecutor:
+        if self._pool is None or self._pool[0] != os.getpid():  # threads do not survive a fork
+            self._pool = (os.getpid(), ThreadPoolExecutor(self.count, "lpcm"))
+        return self._pool[1]
+
+    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        if self._given:
+            return self._given.submit(function, *arguments)
+        return self._threads().submit(function, *arguments) if self.count > 1 else finished(function(*arguments))
+
+    def map(self, function: Callable[[Any], Result], jobs: Iterable[Any]) -> Iterator[Result]:
+        """Results in order, with only a few jobs taken ahead."""
+        running: deque[Future[Result]] = deque()
+        try:
+            for job in jobs:
+                running.append(self.submit(function, job))
+                if len(running) > self.window or self.inline:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            for future in running:
+                future.cancel()
+
+    def share(self, function: Callable[[Any], Result], jobs: Iterable[Any]) -> Iterator[Result]:
+        """`map` on this process's threads, for jobs that share its memory."""
+        return self._threads().map(function, jobs) if self.count > 1 else map(function, jobs)
+
+    def close(self) -> None:
+        if self._pool and self._pool[0] == os.getpid():
+            self._pool[1].shutdown(cancel_futures=True)
+        self._pool = None
+
+
+def finished(result: Result) -> Future[Result]:
+    future: Future[Result] = Future()
+    future.set_result(result)
+    return future

@@ -1,0 +1,1 @@
+"""Coders: from planes to bytes, and back."""

@@ -1,0 +1,1 @@
+"""Layouts: from points to planes of integers, and back."""

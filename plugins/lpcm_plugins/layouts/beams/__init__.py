@@ -1,0 +1,1 @@
+"""The layout of a spinning sensor: rows are lasers and columns are firings (spec/beams.md)."""

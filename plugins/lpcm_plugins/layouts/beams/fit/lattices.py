@@ -1,0 +1,171 @@
+"""Finds the steps of range and azimuth, and each laser's place on them, by coherence."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from lpcm_core.lattice import sample_of
+
+from ..model import COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model
+from ..rays import locate
+from ..tracking import robust_weights
+from .cones import lines
+
+COHERENT = 0.3  # the least coherence that counts as a lattice
+FEWEST_STEPS, MOST_STEPS = 100, 80_000  # of azimuth in a turn
+FINEST_RANGE, COARSEST_RANGE = 0.0004, 0.05  # metres
+WIDEST_SIDE = 0.06  # metres from the axis to a ray
+ROUND_TURNS = np.array(sorted({n for n in range(100, 80_001) if 720_000 % n == 0} | {1 << n for n in range(7, 17)}))
+
+
+def _coherence(differences: np.ndarray, span: float, bins: int, padding: int) -> np.ndarray:
+    """At index i, how well the differences keep to a period of span * padding / i."""
+    counts = np.bincount(np.rint(differences * (bins / span)).astype(np.int64) % bins, minlength=bins)
+    return np.fft.rfft(counts.astype(np.float32), bins * padding).real / max(len(differences), 1)
+
+
+def _fundamental(coherence: np.ndarray, lowest: int, highest: int, share: float) -> int:
+    """The lowest peak that is nearly as high as any, or 0."""
+    start = max(lowest, int(np.argmax(coherence < COHERENT / 2)))  # past the lobe around 0
+    band = coherence[start:highest]
+    if not len(band) or band.max() < COHERENT:
+        return 0
+    first = int(np.argmax(band >= share * band.max()))
+    while first + 1 < len(band) and band[first + 1] > band[first]:
+        first += 1
+    return start + first
+
+
+def find_turn(xyz: np.ndarray, rows: np.ndarray, moving: bool) -> tuple[int, float]:
+    """The azimuth steps in a turn, or 0; and by how much a yaw rate stretched the azimuths."""
+    flat, azimuths = np.hypot(xyz[0], xyz[1]), np.arctan2(xyz[1], xyz[0])
+    order = np.lexsort((flat, rows))  # at equal ranges, a ray's offset from the axis cancels
+    flat, azimuths, rows = flat[order], azimuths[order], rows[order]
+    differences = np.abs(azimuths[3:] - azimuths[:-3])
+    alike = (rows[3:] == rows[:-3]) & (1 / flat[:-3] - 1 / flat[3:] < 1e-3) & (differences > 0.02)
+    if alike.sum() < 200:
+        return 0, 1.0
+    padding = 4 if moving else 1
+    coherence = _coherence(differences[alike], 2 * math.pi, 1 << 19, padding)
+    peak = _fundamental(coherence, FEWEST_STEPS * padding, MOST_STEPS * padding, 0.8)
+    if not peak or not moving:
+        return peak, 1.0
+    before, at, after = coherence[peak - 1 : peak + 2]
+    seen = (peak + 0.5 * (before - after) / (before - 2 * at + after - 1e-9)) / padding
+    turn = int(ROUND_TURNS[np.abs(ROUND_TURNS - seen).argmin()])
+    turn = turn if abs(turn / seen - 1) < 0.02 else round(seen)
+    return turn, turn / seen
+
+
+def _phases(rows: np.ndarray, count: int, steps: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each laser's mean offset from whole steps, and the coherence of all the points."""
+    angles = (2 * math.pi * (steps - np.rint(steps))).astype(np.float32)
+    sums = np.bincount(rows, np.cos(angles), count) + 1j * np.bincount(rows, np.sin(angles), count)
+    return np.angle(sums) / (2 * math.pi), float(np.abs(sums).sum() / len(rows))
+
+
+def by_row(rows: np.ndarray, count: int, size: int) -> np.ndarray:
+    """(count, size) indices of points spread through each row. A row with none borrows the next one's."""
+    sizes = np.bincount(rows, minlength=count)
+    spread = (np.cumsum(sizes) - sizes)[:, None] + np.arange(size) * sizes[:, None] // size
+    return np.argsort(rows, kind="stable").take(spread, mode="clip")
+
+
+def with_azimuths(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model | None:
+    """The model with each laser's side offset and phase, if those put the points on its azimuth steps."""
+    lasers = model.lasers.copy()
+    steps = locate(model, xyz, rows).azimuths
+    lasers[PHASE], coherence = _phases(rows, model.rows, steps)
+    if coherence < 0.97:
+        sample = by_row(rows, model.rows, 96)
+        lever = (model.turn / np.maximum(np.hypot(xyz[0], xyz[1]), 1.0))[sample].astype(np.float32)
+        angles = (2 * math.pi * (steps - np.rint(steps)))[sample].astype(np.float32)
+        spacing = 1 / max(float(np.quantile(lever, 0.9)), model.turn / 20)
+        count = math.ceil(WIDEST_SIDE / spacing)
+        sides = (np.arange(-count, count + 1) * spacing).astype(np.float32)
+        for row in range(model.rows):
+            turned = angles[row] - sides[:, None] * lever[row]
+            sharpness = np.hypot(np.cos(turned).mean(axis=1), np.sin(turned).mean(axis=1))
+            lasers[SIDE, row] = sides[(sharpness - 0.3 * np.abs(sides)).argmax()]
+        lasers[PHASE] = 0
+        lasers[PHASE], coherence = _phases(rows, model.rows, locate(replace(model, lasers=lasers), xyz, rows).azimuths)
+    return replace(model, lasers=lasers) if coherence > 0.6 else None
+
+
+def _rounded(value: float, tolerance: float) -> float:
+    """The shortest decimal or binary fraction within a relative tolerance."""
+    short = [float(f"{value:.{digits}g}") for digits in (1, 2)] + [2.0 ** round(math.log2(value))]
+    return next((near for near in short if abs(near / value - 1) < tolerance), value)
+
+
+def with_ranges(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
+    """The model with its range step and each laser's offset, if it has one. It comes with a unit of one metre."""
+    ranges = locate(model, xyz, rows).ranges
+    order = np.argsort(rows, kind="stable")
+    pairs = [(order[:-lag], order[lag:]) for lag in (7, 29) if lag < len(order)]
+    differences = np.concatenate([np.abs(ranges[a] - ranges[b])[rows[a] == rows[b]] for a, b in pairs])
+    span, padding = 0.8192, 4
+    near = differences[(differences > 0.01) & (differences < span)]
+    if len(near) < 200:
+        return model
+    limits = (int(span * padding / COARSEST_RANGE), int(span * padding / FINEST_RANGE))
+    if not (peak := _fundamental(_coherence(near, span, 1 << 14, padding), *limits, 0.6)):
+        return model
+    step = span * padding / peak
+    for reach in (0.1, 0.4, 2, 10):  # each fit makes the counts of longer differences certain
+        some = differences[differences < reach * max(step / 0.002, 1)]
+        counts, angles = np.rint(some / step), 2 * math.pi * some / step
+        step += step * (counts @ np.sin(angles)) / (2 * math.pi * max(counts**2 @ np.cos(angles), 1e-9))
+    if not FINEST_RANGE < step < COARSEST_RANGE:
+        return model
+    candidates = [(_phases(rows, model.rows, ranges / size), size) for size in (_rounded(step, 1e-3), step)]
+    (offsets, coherence), step = max(candidates, key=lambda found: found[0][1] + 0.02 * (found is candidates[0]))
+    if coherence < COHERENT:
+        return model
+    lasers = model.lasers.copy()
+    lasers[OFFSET] = offsets
+    return replace(model, lasers=lasers, range_unit=step, range_stride=1)
+
+
+def _weights(errors: np.ndarray, model: Model, scale: np.ndarray, sharpen: bool) -> np.ndarray:
+    if not model.decimals:
+        return robust_weights(errors / scale) / scale**2
+    size = np.abs(errors) * model.decimals
+    # Rounding errors are bounded, so the largest say the most: this is a step towards the minimax fit.
+    return (size < 0.9) * (np.minimum(size, 0.52) ** 8 + 1e-9 if sharpen else 1.0)
+
+
+def polished(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
+    """Least squares on every laser's constants, with each point held at its nearest place on both lattices."""
+    located, count = locate(model, xyz, rows), model.rows
+    ranges = (np.rint(located.ranges) + model.lasers[OFFSET, rows]) * model.range_unit
+    angles = (np.rint(located.azimuths) + model.lasers[PHASE, rows]) * (2 * math.pi / model.turn)
+    cos, sin, scale = np.cos(angles), np.sin(angles), np.abs(ranges) + 0.5
+    lasers = model.lasers.copy()
+    seen = np.array([xyz[0] * cos + xyz[1] * sin, xyz[1] * cos - xyz[0] * sin, xyz[2]])
+    fits = [lasers[[COS, RADIAL]], np.array([0 * lasers[SIDE], lasers[SIDE]]), lasers[[SIN, HEIGHT]]]
+    for values, fit in zip(seen, fits):
+        for _ in range(1 if model.decimals else 3):
+            errors = values - fit[0, rows] * ranges - fit[1, rows]
+            weights = _weights(errors, model, scale, False)
+            fit += lines(rows, count, ranges, errors, weights + 1e-6 * weights.mean() / (1 + (errors / 1e-3) ** 2))
+    for _ in range(5 if model.decimals else 0):
+        forward, left, up = (values - fit[0, rows] * ranges - fit[1, rows] for values, fit in zip(seen, fits))
+        ex, ey = forward * cos - left * sin, forward * sin + left * cos
+        wx, wy, wz = (_weights(errors, model, scale, True) for errors in (ex, ey, up))
+        along, across = wx * cos * cos + wy * sin * sin, wx * sin * sin + wy * cos * cos
+        pulls = [(wx * ex * cos + wy * ey * sin, along), (wy * ey * cos - wx * ex * sin, across), (wz * up, wz)]
+        for fit, (pull, weights) in zip(fits, pulls):
+            fit += lines(rows, count, ranges, pull / (weights + 1e-30), weights) / 7
+    (lasers[COS], lasers[RADIAL]), (drift, side), (lasers[SIN], lasers[HEIGHT]) = fits
+    swing = np.arctan2(drift, lasers[COS])
+    lasers[PHASE] += swing * model.turn / (2 * math.pi)
+    lasers[SIDE] = side - swing * lasers[RADIAL]
+    return replace(model, lasers=lasers)
+
+
+def find_decimals(xyz: np.ndarray) -> float:
+    """The parts of a metre that coordinates were rounded to, or 0."""
+    sample = sample_of(xyz, 1000).ravel()
+    return next((scale for scale in (1e2, 1e3, 1e4) if np.cos(2 * math.pi * scale * sample).mean() > 0.5), 0.0)

@@ -1,0 +1,181 @@
+"""Learns the order in which a sensor lists its lasers, and how their points line up in firings."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..firings import Key, Keying, find_firings, mean_azimuths, organised
+from ..model import PHASE, SIDE, Model
+from ..rays import locate
+from .cones import lines, medians
+
+
+def _wrapped(steps: np.ndarray, turn: int) -> np.ndarray:
+    return steps - turn * np.rint(steps / turn)
+
+
+def _cycle(rows: np.ndarray) -> list[int]:
+    """The cyclic order of the lasers. Each is put in the gap that its points most often fall in."""
+    lasers, sizes = np.unique(rows, return_counts=True)
+    cycle: list[int] = []
+    places = np.full(rows.max() + 1, -1)
+    for laser in lasers[np.argsort(-sizes, kind="stable")].tolist():
+        gap = 0
+        if len(cycle) > 1:
+            placed = np.flatnonzero(places[rows] >= 0)
+            after = np.searchsorted(placed, np.flatnonzero(rows == laser)).clip(1, len(placed) - 1)
+            first, last = places[rows[placed[after - 1]]], places[rows[placed[after]]]
+            edges = np.bincount(first, minlength=len(cycle)) - np.bincount(last, minlength=len(cycle))
+            gap = int(np.cumsum(edges).argmax()) + 1
+        cycle.insert(gap, laser)
+        places[cycle] = np.arange(len(cycle))
+    return cycle
+
+
+def _sequence(rows: np.ndarray, count: int) -> tuple[np.ndarray, int]:
+    """The rows in point order, and how many of them run through the firings together."""
+    middles = medians(rows, count, np.arange(len(rows)))
+    by_time = np.argsort(middles, kind="stable")
+    places = np.argsort(by_time)
+    for group in (size for size in range(1, count + 1) if count % size == 0):
+        if np.count_nonzero(np.diff(places[rows] // group)) < max(0.01 * len(rows), count // group):
+            break
+    sequence = []
+    for members in by_time.reshape(-1, group):
+        own = rows[np.isin(rows, members)] if group > 1 else members
+        runs = own[: len(own) // 512 * 512].reshape(-1, 512)
+        cycle = _cycle(runs[:: len(runs) // 24 + 1].ravel() if len(runs) else np.append(own, members[0]))
+        cycle = np.roll(cycle, -cycle.index(own[0]) if len(own) and own[0] in cycle else 0).tolist()
+        sequence += cycle + [row for row in members.tolist() if row not in cycle]
+    return np.array(sequence, np.int32), group
+
+
+def _as_organised(model: Model, rows: np.ndarray) -> Model | None:
+    """The model with the order of an organised cloud, if each point's laser follows from its index."""
+    count = model.rows
+    for group in (count, 1) if len(rows) % count == 0 else ():
+        lines_ = rows.reshape(-1, count).T if group == count else rows.reshape(count, -1)
+        sequence = np.array([np.bincount(line + 1, minlength=2)[1:].argmax() for line in lines_], np.int32)
+        ordered = replace(model, sequence=sequence, group=group)
+        if len(set(sequence.tolist())) == count and np.mean((rows == organised(ordered, len(rows))[0])[rows >= 0]) > 0.95:
+            return ordered
+    return None
+
+
+def _commonest(values: np.ndarray, on_steps: bool) -> float:
+    if not len(values):
+        return 0.0
+    distinct, sizes = np.unique(np.rint(values), return_counts=True)
+    return float(distinct[sizes.argmax()] if on_steps and sizes.max() > len(values) / 4 else np.median(values))
+
+
+def _chained(model: Model, rows: np.ndarray, azimuths: np.ndarray, on_steps: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A sequence in which each group starts with a firing, and each laser's azimuth beyond its group's first."""
+    sequence, shifts = model.sequence.copy().reshape(-1, model.group), np.zeros(model.rows)
+    if model.group == 1:
+        return model.sequence, shifts
+    steps, pairs = _wrapped(np.diff(azimuths), model.turn), rows[:-1].astype(np.int64) * model.rows + rows[1:]
+    order = np.argsort(pairs)
+    steps, pairs = steps[order], pairs[order]
+
+    def link(before: int, after: int) -> np.ndarray:
+        return steps[slice(*np.searchsorted(pairs, [before * model.rows + after, before * model.rows + after + 1]))]
+
+    for cycle in sequence:
+        links = [link(before, after) for before, after in zip(np.roll(cycle, 1), cycle)]
+        spreads = np.array([np.mean(np.abs(s - np.median(s)).clip(0, 3)) if len(s) > 20 else 0.0 for s in links])
+        if spreads.max() > 2 * spreads[0] + 0.05:  # the azimuth varies most from one firing to the next
+            cycle[:] = np.roll(cycle, -int(spreads.argmax()))
+        for place, laser in enumerate(cycle[1:], 1):
+            before = max(cycle[:place], key=lambda row: len(link(row, laser)))
+            shifts[laser] = shifts[before] + _commonest(link(before, laser), on_steps)
+    return sequence.ravel(), shifts
+
+
+def _aligned(model: Model, rows: np.ndarray, azimuths: np.ndarray) -> np.ndarray:
+    """For each laser, the shift that lays its group's azimuths over those of the other groups."""
+    groups = (np.argsort(model.sequence) // model.group).astype(np.int32)
+    used = np.zeros((groups.max() + 1, model.turn), np.float32)
+    used[groups[rows], np.rint(azimuths).astype(np.int64) % model.turn] = 1
+    spectra, fullest = np.fft.rfft(used), np.argsort(-used.sum(axis=1))
+    lags = np.arange(-(model.turn // 16), model.turn // 16 + 1)
+    shifts, firings = np.zeros(len(used)), used[fullest[0]].copy()
+    for group in fullest[1:]:
+        overlaps = np.fft.irfft(spectra[group] * np.fft.rfft(firings > 0).conj(), model.turn)[lags]
+        shifts[group] = lags[(np.rint(overlaps) - np.abs(lags) / model.turn).argmax()]
+        firings += np.roll(used[group], -int(shifts[group]))
+    return shifts[groups] if np.count_nonzero(firings) < 0.95 * model.turn else 0 * shifts[groups]
+
+
+def _shifted(model: Model, shifts: np.ndarray, sides: np.ndarray | float = 0.0) -> Model:
+    lasers = model.lasers.copy()
+    lasers[PHASE] += shifts
+    lasers[SIDE] += sides
+    return replace(model, lasers=lasers)
+
+
+def _settled(model: Model, keying: Keying, xyz: np.ndarray, rows: np.ndarray, on_steps: bool) -> Model:
+    """The model with phases that bring each laser nearest to its firing, and staggers that line rows up by azimuth."""
+    on_rays = np.flatnonzero(rows >= 0)
+    own, flat = rows[on_rays], np.hypot(xyz[0], xyz[1])[on_rays]
+    shared = on_steps and keying.key == Key.AZIMUTH and keying.width == 1
+    for _ in range(0 if shared else 2 if on_steps else 4):
+        located = locate(model, xyz, rows)
+        firings = find_firings(model, keying, rows, located.azimuths, located.ranges)
+        numbers = np.where(rows < 0, -1, firings.numbers).astype(np.int32)
+        means = mean_azimuths(numbers, len(firings.azimuths), located.azimuths, located.ranges, model.turn)
+        beyond = _wrapped(located.azimuths[on_rays] - means[numbers[on_rays]], model.turn)
+        middle = medians(own, model.rows, beyond)
+        if on_steps:
+            model = _shifted(model, np.rint(middle - middle[model.sequence[0]]))
+        else:
+            beyond -= middle[own]
+            weights = np.minimum(flat, 10) ** 2 / (1 + (beyond / (4 * np.median(np.abs(beyond)) + 1e-6)) ** 2) ** 2
+            shifts, sides = lines(own, model.rows, flat, beyond * flat, weights)
+            sides = (sides * model.handedness * 2 * np.pi / model.turn).clip(-0.05, 0.05)
+            model = _shifted(model, middle + shifts, sides)
+    located = locate(model, xyz, rows)
+    azimuths = find_firings(model, keying, rows, located.azimuths, located.ranges).azimuths
+    steps = np.diff(azimuths)
+    spacing = steps[np.abs(steps) <= 3 * np.quantile(np.abs(steps), 0.75)].mean() if len(steps) else 0
+    parallax = model.lasers[SIDE] / np.maximum(medians(own, model.rows, flat), 1) * model.turn / (2 * np.pi)
+    ahead = _wrapped(model.lasers[PHASE] + model.handedness * parallax, model.turn)
+    return replace(model, staggers=np.rint(ahead / spacing if abs(spacing) > 1e-3 else 0 * ahead).astype(np.int32))
+
+
+def patterns(model: Model, xyz: np.ndarray, rows: np.ndarray, on_steps: bool) -> Iterator[tuple[Model, Keying]]:
+    """Ways to sort the points into firings. `rows` is -1 for a point on no ray."""
+    on_rays = np.flatnonzero(rows >= 0)
+    own, azimuths = rows[on_rays], locate(model, xyz, rows).azimuths[on_rays]
+    order = np.argsort(own, kind="stable")
+    steps = _wrapped(np.diff(azimuths[order]), model.turn)
+    steps = steps[np.abs(steps) > 0.5]
+    if not len(steps):
+        return
+    spin, spacing = 1 if np.median(steps) > 0 else -1, float(np.quantile(np.abs(steps), 0.3))
+    if ordered := _as_organised(model, rows):
+        located = locate(ordered, xyz, rows)
+        numbers = organised(ordered, len(rows))[1]
+        first = np.where(rows == np.bincount(own).argmax(), numbers, -1).astype(np.int32)
+        means = mean_azimuths(first, len(rows) // model.rows, located.azimuths, located.ranges, model.turn)
+        shifts = medians(own, model.rows, _wrapped(azimuths - means[numbers[on_rays]], model.turn))
+        keying = Keying(Key.INDEX, spin)
+        yield _settled(_shifted(ordered, np.rint(shifts) if on_steps else shifts), keying, xyz, rows, on_steps), keying
+        return
+    sequence, group = _sequence(own, model.rows)
+    sequence, shifts = _chained(replace(model, sequence=sequence, group=group), own, azimuths, on_steps)
+    model = replace(model, sequence=sequence, group=group)
+    shifts = np.rint(shifts) if on_steps else shifts
+    if group < model.rows:
+        shifts += _aligned(model, own, azimuths - shifts[own])
+    model = _shifted(model, shifts)
+    keyings = [Keying(Key.AZIMUTH, spin, width) for width in {1 if on_steps else 2, max(round(0.6 * spacing), 1)}]
+    if on_steps:
+        distinct = len(np.unique(np.rint(azimuths - shifts[own]) % model.turn))
+        shared = distinct < 1.3 * np.bincount(own).max() or distinct < 1.3 * np.ptp(azimuths) / spacing
+        keyings = [keying for keying in keyings if (keying.width == 1) == shared or len(keyings) == 1]
+    else:
+        shared, keyings = False, [max(keyings, key=lambda keying: keying.width)]
+    for keying in keyings + [Keying(Key.ORDER, spin)] * (group == model.rows and not shared):
+        yield _settled(model, keying, xyz, rows, on_steps), keying

@@ -1,0 +1,133 @@
+"""Finds where a driver rounded to float32, so that its points come out exact to the last bit."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..model import COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model, Recipe
+from ..rays import Cells, cast, locate
+from .lattices import by_row
+
+NEGLIGIBLE = 2e-6  # metres: an offset this small is the fit's own error
+ANGLES = (Recipe(0), Recipe.RADIANS, Recipe.RADIANS | Recipe.DEGREES)
+PRODUCTS = (
+    Recipe(0),
+    Recipe.SINES,
+    Recipe.HORIZONTAL,
+    Recipe.SINES | Recipe.HORIZONTAL,
+    Recipe.DIRECTION_FIRST | Recipe.DIRECTION,
+    Recipe.DIRECTION_FIRST | Recipe.DIRECTION | Recipe.SINES,
+)
+
+
+def _single(values: np.ndarray | float) -> np.ndarray:
+    return np.asarray(values, np.float32).astype(np.float64)
+
+
+def from_apex(model: Model) -> Model:
+    """The same rays, with ranges counted from the point nearest to all of them, as a driver would count."""
+    lasers, step = model.lasers.copy(), model.range_unit
+    cos, sin = lasers[COS], lasers[SIN]
+    start = lasers[[RADIAL, HEIGHT]] + lasers[OFFSET] * step * lasers[[COS, SIN]]
+    across, weights = start[1] * cos - start[0] * sin, np.ones(model.rows)
+    for _ in range(6):
+        apex = np.linalg.lstsq(np.array([-sin, cos]).T * weights[:, None], across * weights, rcond=1e-3)[0]
+        misses = np.abs(across + apex[0] * sin - apex[1] * cos)
+        weights = 1 / (misses + np.median(misses) + 1e-9)
+    along = (start[0] - apex[0]) * cos + (start[1] - apex[1]) * sin
+    stride = round(step * 1000)
+    in_mm = np.median(np.abs(along * 1000 - np.rint(along * 1000))) < 0.01 and abs(step * 1000 - stride) < 1e-9
+    stride = stride if in_mm and np.median(np.abs(along / step - np.rint(along / step))) > 0.01 else 1
+    units = np.rint(along / (step / stride))
+    lasers[[RADIAL, HEIGHT]] = start - units * (step / stride) * lasers[[COS, SIN]]
+    lasers[OFFSET] = units % stride
+    for constant in (RADIAL, HEIGHT, SIDE):
+        if np.median(np.abs(lasers[constant])) < NEGLIGIBLE:
+            lasers[constant, np.abs(lasers[constant]) < 50 * NEGLIGIBLE] = 0
+    return replace(model, lasers=lasers, range_unit=0.001 if stride > 1 else step, range_stride=stride)
+
+
+def _turned(model: Model, axes: int) -> Model:
+    """The same rays in another convention for the azimuth."""
+    lasers, other = model.lasers.copy(), replace(model, axes=axes)
+    lasers[PHASE] = other.handedness * (lasers[PHASE] - (axes & 3) * model.turn / 4)
+    lasers[PHASE] -= np.rint(lasers[PHASE])
+    return replace(other, lasers=lasers)
+
+
+class _Sample:
+    """Some points of each laser, and how many of their coordinates a model gets exactly."""
+
+    def __init__(self, model: Model, xyz: np.ndarray, rows: np.ndarray, size: int) -> None:
+        chosen = by_row(rows, model.rows, size).ravel()
+        self._xyz, self._rows, self._shape = xyz.take(chosen, axis=1), rows[chosen], (1, model.rows, size)
+        self._wanted = self._xyz.astype(np.float32)
+        self._integers: dict[int, tuple[Cells, np.ndarray]] = {}
+
+    def hits(self, model: Model) -> np.ndarray:
+        if model.axes not in self._integers:
+            located = locate(model, self._xyz, self._rows)
+            ranges, turns = (
+                np.rint(values).astype(np.int32).reshape(self._shape)
+                for values in (located.ranges / model.range_stride, located.azimuths)
+            )
+            firings = np.zeros(self._shape[2], np.int32)
+            self._integers[model.axes] = Cells(np.ones(self._shape, bool), firings, model.range_stride, 0, turns=turns), ranges
+        exact = cast(model, *self._integers[model.axes]).astype(np.float32) == self._wanted
+        return exact.reshape(3, model.rows, -1).sum(axis=(0, 2))
+
+
+def _snapped(model: Model) -> np.ndarray:
+    """Phases at the nearest thousandth of a degree, where they are that near."""
+    degrees = model.lasers[PHASE] * 360 / model.turn
+    return np.where(np.abs(degrees - degrees.round(3)) < 3e-5, degrees.round(3), degrees) * model.turn / 360
+
+
+def _range_variants(model: Model) -> Iterator[Model]:
+    single = float(_single(model.range_unit))
+    for unit, recipe in ((model.range_unit, Recipe(0)), (model.range_unit, Recipe.RANGE), (single, Recipe.RANGE)):
+        for narrow, products in itertools.product((False, True), (Recipe(0), Recipe.PRODUCTS)):
+            lasers = model.lasers.copy()
+            lasers[[COS, SIN]] *= model.range_unit / unit
+            if narrow:
+                lasers[[COS, SIN]] = _single(lasers[[COS, SIN]])
+            yield replace(model, lasers=lasers, range_unit=unit, recipe=recipe | products)
+
+
+def _angle_variants(model: Model) -> Iterator[Model]:
+    for axes, angle, products in itertools.product(range(8), ANGLES, PRODUCTS):
+        if angle or not axes:
+            turned = _turned(model, axes)
+            turned.lasers[PHASE] = _snapped(turned)
+            degrees = float(_single(model.degrees)) if Recipe.DEGREES in angle else model.degrees
+            yield replace(turned, degrees=degrees, recipe=model.recipe | angle | products)
+    yield model
+
+
+def _tuned(model: Model, sample: _Sample) -> Model:
+    """Move each laser's constants by a few units of float32's last place, wherever that gets more bits right."""
+    best = sample.hits(model)
+    radians = model.turn / (2 * math.pi)
+    for size, constant, sign in itertools.product((1, 1, 1 / 4, 1 / 16, 1 / 64), (COS, SIN, PHASE), (1, -1)):
+        lasers = model.lasers.copy()
+        unit = 3e-8 * radians if constant == PHASE else np.spacing(np.abs(lasers[constant]).astype(np.float32))
+        lasers[constant] += sign * size * unit
+        hits = sample.hits(replace(model, lasers=lasers))
+        model = replace(model, lasers=np.where(hits > best + 1, lasers, model.lasers))
+        best = np.where(hits > best + 1, hits, best)
+    return model
+
+
+def with_recipe(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
+    model = replace(model, staggers=np.zeros(model.rows, np.int32))
+    sample = _Sample(model, xyz, rows, max(1024 // model.rows, 8))
+
+    def score(candidate: Model) -> int:
+        return int(sample.hits(candidate).sum())
+
+    starts = sorted(_range_variants(model), key=score, reverse=True)[:3]
+    best = max((variant for start in starts for variant in _angle_variants(start)), key=score)
+    return _tuned(best, _Sample(best, xyz, rows, 256))

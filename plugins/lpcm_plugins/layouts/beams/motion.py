@@ -1,0 +1,107 @@
+"""Motion compensation: each point was moved by the sensor's pose at its moment of the sweep."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from lpcm_core.errors import require
+from lpcm_core.jit import kernel
+from lpcm_core.wire import Cursor, Packer
+
+from ...trigonometry import atan2
+
+
+class Clock(IntEnum):
+    """What tells a point's moment."""
+
+    NONE = 0
+    POINT_AZIMUTH = 1  # in turns, from -1/2 to 1/2
+    FIRING_AZIMUTH = 2  # in turns, from the first firing
+    FIRING_NUMBER = 3  # over the number of firings
+
+
+@kernel
+def _move(xyz: np.ndarray, moments: np.ndarray, terms: np.ndarray, forwards: bool, out: np.ndarray) -> None:
+    """Apply or undo the pose terms[1] + moment * terms[0]; each is a rotation vector and a translation."""
+    wx, wy, wz, tx, ty, tz = terms[0, 0], terms[0, 1], terms[0, 2], terms[0, 3], terms[0, 4], terms[0, 5]
+    wx0, wy0, wz0, tx0, ty0, tz0 = terms[1, 0], terms[1, 1], terms[1, 2], terms[1, 3], terms[1, 4], terms[1, 5]
+    xs, ys, zs, new_x, new_y, new_z = xyz[0], xyz[1], xyz[2], out[0], out[1], out[2]
+    for i in range(len(moments)):
+        s = moments[i]
+        a, b, c = wx0 + s * wx, wy0 + s * wy, wz0 + s * wz
+        dx, dy, dz = tx0 + s * tx, ty0 + s * ty, tz0 + s * tz
+        x, y, z = (xs[i], ys[i], zs[i]) if forwards else (xs[i] - dx, ys[i] - dy, zs[i] - dz)
+        u = a * a + b * b + c * c  # Rodrigues' formula, as series in the angle squared
+        first = 1 + u * (-1 / 6 + u * (1 / 120 + u * (-1 / 5040)))
+        second = 1 / 2 + u * (-1 / 24 + u * (1 / 720 + u * (-1 / 40320)))
+        first = first if forwards else -first
+        cx, cy, cz = b * z - c * y, c * x - a * z, a * y - b * x
+        x += first * cx + second * (b * cz - c * cy)
+        y += first * cy + second * (c * cx - a * cz)
+        z += first * cz + second * (a * cy - b * cx)
+        new_x[i], new_y[i], new_z[i] = (x + dx, y + dy, z + dz) if forwards else (x, y, z)
+
+
+@kernel
+def _turns(xyz: np.ndarray, out: np.ndarray) -> None:
+    x, y = xyz[0], xyz[1]
+    for i in range(len(out)):
+        out[i] = atan2(y[i], x[i]) * (0.5 / math.pi)
+
+
+def azimuth_turns(xyz: np.ndarray) -> np.ndarray:
+    turns = np.empty(xyz.shape[1])
+    _turns(xyz, turns)
+    return turns
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    clock: Clock
+    terms: np.ndarray  # (2, 6): the change over one sweep, and the pose at moment 0
+
+    def applied(self, xyz: np.ndarray, moments: np.ndarray, forwards: bool = True) -> np.ndarray:
+        out = np.empty_like(xyz)
+        _move(xyz, moments, self.terms, forwards, out)
+        return out
+
+    def undone(self, xyz: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points as measured, and their moments. By POINT_AZIMUTH, `moments` only picks the side of the seam."""
+        measured = self.applied(xyz, moments, forwards=False)
+        for _ in range(3 if self.clock == Clock.POINT_AZIMUTH else 0):
+            turns = azimuth_turns(measured)
+            moments = turns + np.rint(moments - turns)
+            measured = self.applied(xyz, moments, forwards=False)
+        return measured, moments
+
+    def pack(self, packer: Packer) -> None:
+        stored = self.terms if self.terms[1].any() else self.terms[:1]
+        packer.count(len(stored)).reals(stored.ravel())
+
+    @classmethod
+    def unpack(cls, clock: Clock, cursor: Cursor) -> "Motion":
+        terms = np.zeros(12)
+        stored = cursor.reals(6 * cursor.count(2))
+        terms[: len(stored)] = stored
+        require(np.abs(terms).max() <= 1e3, "a scan's motion is out of range")
+        return cls(clock, terms.reshape(2, 6))
+
+
+def firing_moments(clock: Clock, firings: np.ndarray, turn: int) -> np.ndarray:
+    if clock == Clock.FIRING_NUMBER:
+        return np.arange(len(firings)) / len(firings)
+    return np.abs(firings.astype(np.int64) - firings[0]) / turn
+
+
+def mounted(xyz: np.ndarray, mount: np.ndarray) -> np.ndarray:
+    """(3, N) points after a 3 x 4 pose, summed in a fixed order."""
+    return np.array([((row[0] * xyz[0] + row[1] * xyz[1]) + row[2] * xyz[2]) + row[3] for row in mount])
+
+
+def unmounted(xyz: np.ndarray, mount: np.ndarray | None) -> np.ndarray:
+    if mount is None:
+        return xyz
+    back = mount[:, :3].T
+    return mounted(xyz, np.column_stack([back, -mounted(mount[:, 3:], np.column_stack([back, np.zeros(3)]))]))

@@ -1,0 +1,129 @@
+"""The encoder's way from a cloud to rows, firings and unrounded places on the rays."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lpcm_core.contracts import Cloud
+
+from .firings import Firings, Key, Keying, find_firings, organised
+from .labels import Labeller, returns_of, swept_turns
+from .model import Model
+from .motion import Clock, Motion, azimuth_turns, firing_moments, unmounted
+from .rays import Located, cones_of, locate, nearest_cones
+from .tracking import track
+
+TRACKED_POINTS = 1500
+NEAREST_TRACKED = 1.5  # metres; nearer points are often the vehicle, or stand for no return
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What the fit learned that only an encoder needs."""
+
+    keying: Keying
+    noise: float  # metres: how far a typical point is from its cone
+    on_steps: bool  # azimuths are on the model's lattice
+    clock: Clock = Clock.NONE
+    labeller: Labeller | None = None  # finds lasers before the motion is known
+    doubtful: float = 0.0  # the share of the fitted scan that was left over
+
+    @property
+    def reach(self) -> float:
+        """How far from a cone a point may be, and still be its laser's."""
+        return max(10 * self.noise, 3e-4)
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    measured: np.ndarray  # (3, N): the points in the sensor's frame, with the motion undone
+    rows: np.ndarray  # -1 for a point that is on no ray
+    located: Located
+    firings: Firings
+    motion: Motion | None
+
+
+def first_moments(xyz: np.ndarray, rows: np.ndarray, clock: Clock, spin: int) -> np.ndarray:
+    """Moments that need no firings."""
+    if clock == Clock.POINT_AZIMUTH:
+        return azimuth_turns(xyz)
+    far = np.flatnonzero((rows >= 0) & (np.abs(xyz[0]) + np.abs(xyz[1]) > NEAREST_TRACKED))
+    if not len(far):
+        return np.zeros(len(rows))
+    turns = swept_turns(xyz.take(far, axis=1), spin, 0.25)
+    blocks = np.array_split(np.arange(len(far)), min(len(far), 64))  # a block's mean is free of the lasers' phases
+    return np.interp(np.arange(len(rows)), [far[b].mean() for b in blocks], [turns[b].mean() for b in blocks])
+
+
+def tracked_sample(xyz: np.ndarray, rows: np.ndarray, size: int = TRACKED_POINTS) -> np.ndarray:
+    sample = np.arange(0, len(rows), len(rows) // (size * len(rows) // max(np.count_nonzero(rows >= 0), 1)) | 1)
+    return sample[(rows[sample] >= 0) & (np.abs(xyz[0, sample]) + np.abs(xyz[1, sample]) > NEAREST_TRACKED)]
+
+
+def _sighting(model: Model, habits: Habits, measured: np.ndarray, rows: np.ndarray, motion: Motion | None) -> Sighting | None:
+    if rows.max() < 0:
+        return None
+    located = locate(model, measured, rows)
+    firings = find_firings(model, habits.keying, rows, located.azimuths, located.ranges)
+    return Sighting(measured, rows, located, firings, motion)
+
+
+def _rows(model: Model, habits: Habits, measured: np.ndarray, guessed: np.ndarray | None) -> np.ndarray:
+    if habits.keying.key == Key.INDEX:
+        returns = returns_of(measured)
+        if habits.clock:
+            returns &= np.abs(measured).sum(axis=0) > 30 * habits.reach
+        return np.where(returns, organised(model, measured.shape[1])[0], np.int32(-1))
+    if guessed is None or habits.reach < 3e-3:
+        return nearest_cones(cones_of(model), measured, habits.reach)
+    near = np.abs(locate(model, measured, guessed).lifts) < 5 * habits.reach
+    return np.where(near, guessed, np.int32(-1))
+
+
+def _across_seam(model: Model, habits: Habits, motion: Motion, xyz: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """The measured points. Near the seam a point has two possible moments, and the cones tell which is right."""
+    measured, moments = motion.undone(xyz, moments)
+    near = np.flatnonzero(np.abs(moments) > 0.45)
+    here = measured.take(near, axis=1)
+    there, later = motion.undone(xyz.take(near, axis=1), moments[near] - np.sign(moments[near]))
+
+    def misfit(points: np.ndarray, when: np.ndarray) -> np.ndarray:
+        off_grid = np.abs(points * model.decimals - np.rint(points * model.decimals)).sum(axis=0)
+        return 4 * (np.abs(when) > 0.50001) + 2 * (nearest_cones(cones_of(model), points, habits.reach) < 0) + off_grid
+
+    measured[:, near] = np.where(misfit(there, later) < misfit(here, moments[near]), there, here)
+    return measured
+
+
+def sight(model: Model, habits: Habits, cloud: Cloud) -> Sighting | None:
+    """None if no point lies on a ray."""
+    if habits.keying.key == Key.INDEX and len(cloud) % model.rows:
+        habits = replace(habits, keying=replace(habits.keying, key=Key.AZIMUTH))
+    xyz = unmounted(cloud.xyz, model.mount)
+    if not habits.clock:
+        return _sighting(model, habits, xyz, _rows(model, habits, xyz, None), None)
+    if habits.labeller:
+        guessed = habits.labeller(cloud, returns_of(cloud.xyz))
+    else:
+        guessed = nearest_cones(cones_of(model), xyz, 5 * habits.reach)
+    sample = tracked_sample(xyz, guessed)
+    if len(sample) < 64:
+        return None
+    motion = Motion(habits.clock, np.zeros((2, 6)))
+    moments = first_moments(xyz, guessed, habits.clock, habits.keying.spin)
+    points, rows = xyz.take(sample, axis=1), guessed[sample]
+    if habits.clock == Clock.POINT_AZIMUTH:
+        motion = track(model, motion, habits.on_steps, points, rows, moments[sample])
+        measured = _across_seam(model, habits, motion, xyz, moments)
+        return _sighting(model, habits, measured, _rows(model, habits, measured, guessed), motion)
+    sighting = None
+    if habits.keying.key != Key.AZIMUTH:  # the firings, and so the moments, are known before the motion is
+        sighting = _sighting(model, habits, xyz, guessed, None)
+    for _ in range(2 if sighting is None else 1 + (habits.clock == Clock.FIRING_AZIMUTH)):
+        if sighting:
+            known = firing_moments(habits.clock, sighting.firings.azimuths, model.turn)
+            moments = np.where(sighting.firings.numbers < 0, moments, known[sighting.firings.numbers])
+        motion = track(model, motion, habits.on_steps, points, rows, moments[sample])
+        measured = motion.undone(xyz, moments)[0]
+        sighting = _sighting(model, habits, measured, _rows(model, habits, measured, guessed), motion)
+    return sighting

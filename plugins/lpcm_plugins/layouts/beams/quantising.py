@@ -1,0 +1,116 @@
+"""Rounds places on the rays to integers, spending the error bound where it saves the most."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lpcm_core.jit import kernel
+from lpcm_core.lattice import sample_of
+
+from .firings import Firings
+from .model import Model
+from .placing import Habits
+from .rays import Cells, Located, Void
+
+SAFETY = 0.995  # of the bound; the rest is for rounding to the stored type
+REACH = 2.0**30
+
+
+@dataclass(frozen=True)
+class Steps:
+    bound: float  # metres that the layout may spend
+    stride: float
+    centre: float
+    side: float = 0.0
+    lift: float = 0.0
+
+
+def choose_steps(model: Model, habits: Habits, located: Located, bound: float) -> Steps:
+    spacing = model.range_stride * model.range_unit
+    if habits.on_steps and spacing:  # all that is off the lattices is noise, or the rounding to decimals
+        bound = max(SAFETY * bound - (0.87 / model.decimals if model.decimals else 4 * habits.noise), 0)
+        merged = min(int(2 * bound / spacing) + 1, 1 << 24)
+        return Steps(bound, merged * model.range_stride, (merged - 1) / 2 * model.range_stride)
+    lifts = np.abs(sample_of(located.lifts))
+    lift = float(np.nanquantile(np.append(lifts, 0), 0.8))
+    bound = SAFETY * bound or max(2 * habits.noise, 2e-5)
+    upward = min(bound / math.sqrt(3), 1.5 * lift + 0.05 * bound)
+    radial = math.sqrt((bound**2 - upward**2) * (0.9 if habits.on_steps else 0.5))
+    stride, centre = 2 * radial / model.range_unit, 0.0
+    if spacing > 0.5 * radial:
+        merged = int(2 * max(1.2 * radial - 3 * habits.noise, 0) / spacing) + 1
+        stride, centre = merged * model.range_stride, (merged - 1) / 2 * model.range_stride
+        radial = min(centre * model.range_unit + 3 * habits.noise, 1.2 * radial)
+    sideways = math.sqrt(max(bound**2 - upward**2 - radial**2, 0.01 * bound**2))
+    return Steps(bound, stride, centre, 2 * sideways, 2 * upward)
+
+
+@kernel
+def _ranges(ranges: np.ndarray, cells: np.ndarray, stride: float, centre: float, plane: np.ndarray) -> None:
+    for i in range(len(cells)):
+        if cells[i] >= 0:
+            plane[np.uint32(cells[i])] = np.int32(min(max(np.rint((ranges[i] - centre) * (1 / stride)), -REACH), REACH))
+
+
+@kernel
+def _departures(
+    located: tuple[np.ndarray, np.ndarray, np.ndarray],
+    flat: np.ndarray,
+    cells: np.ndarray,
+    azimuths: np.ndarray,
+    scalars: np.ndarray,
+    planes: np.ndarray,
+) -> None:
+    """Fill (4, cells) planes with turns, sides and lifts, given their ranges. Each is 0 wherever the bound allows."""
+    ranges, own, lifts = located
+    bound, stride, centre, unit, turn = scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]
+    step_radians, turned, side_step, lift_step = scalars[5], scalars[6], scalars[7], scalars[8]
+    for i in range(len(cells)):
+        cell = cells[i]
+        if cell < 0:
+            continue
+        steps = own[i] - azimuths[i]
+        steps -= turn * np.rint(steps / turn)
+        radial = (ranges[i] - (planes[3, cell] * stride + centre)) * unit
+        left = bound * bound - radial * radial
+        lift = lifts[i] if lift_step else 0.0
+        side = steps * step_radians * flat[i]
+        if lift * lift + min(side * side, side_step * side_step / 4) > left and lift_step:
+            planes[2, cell] = np.int32(min(max(np.rint(lift / lift_step), -REACH), REACH))
+            lift -= planes[2, cell] * lift_step
+        if turned and side * side + lift * lift > left:
+            planes[0, cell] = np.int32(np.rint(steps))
+            side -= planes[0, cell] * step_radians * flat[i]
+        if side * side + lift * lift > left and side_step:
+            planes[1, cell] = np.int32(min(max(np.rint(side / side_step), -REACH), REACH))
+
+
+def quantise(
+    model: Model,
+    habits: Habits,
+    steps: Steps,
+    measured: np.ndarray,
+    located: Located,
+    firings: Firings,
+    cells: np.ndarray,
+    mask: np.ndarray,
+    void: Void,
+    shared_azimuths: bool,
+) -> tuple[Cells, np.ndarray]:
+    """A scan's integers, and its ranges. `cells` is -1 for each point that has no range."""
+    if shared_azimuths and not steps.lift:
+        ranges = np.zeros(mask.shape, np.int32)
+        _ranges(located.ranges, cells, float(steps.stride), float(steps.centre), ranges.ravel())
+        return Cells(mask, firings.azimuths, steps.stride, steps.centre, void), ranges
+    planes = np.zeros((4, mask.size), np.int32)
+    _ranges(located.ranges, cells, float(steps.stride), float(steps.centre), planes[3])
+    radians = model.handedness * 2 * math.pi / model.turn
+    scalars = [steps.bound, steps.stride, steps.centre, model.range_unit, model.turn, radians, habits.on_steps]
+    flat, azimuths = np.sqrt(measured[0] ** 2 + measured[1] ** 2), firings.azimuths.take(firings.numbers)
+    places = (located.ranges, located.azimuths, located.lifts)
+    _departures(places, flat, cells, azimuths, np.array([*scalars, steps.side, steps.lift]), planes)
+    turns, sides, lifts = (plane.reshape(mask.shape) if plane.any() else None for plane in planes[:3])
+    side_step, lift_step = steps.side * (sides is not None), steps.lift * (lifts is not None)
+    scan = Cells(mask, firings.azimuths, steps.stride, steps.centre, void, turns, sides, lifts, side_step, lift_step)
+    return scan, planes[3].reshape(mask.shape)

@@ -1,0 +1,194 @@
+"""From a cell's integers to its point, and from a point to its place on a ray."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from lpcm_core.jit import inline, kernel
+
+from ...trigonometry import atan2, sincos
+from .model import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model, Recipe
+
+RANGE, DEGREES, RADIANS, SINES, HORIZONTAL, PRODUCTS, DIRECTION_FIRST, DIRECTION = map(int, Recipe)
+BLOCK = 256  # points whose lasers' constants are gathered together, so that the arithmetic is vectorised
+
+
+class Void(IntEnum):
+    """What an organised cloud holds where there was no return."""
+
+    NONE = 0  # the cloud is not organised
+    ZERO = 1
+    NAN = 2
+    NEGATIVE_NAN = 3
+    SIGNED_ZERO = 4  # zero times the ray's direction
+    ORIGIN = 5  # zero, moved with the sensor
+
+
+VOID_VALUES = (0.0, 0.0, math.nan, -math.nan, 0.0, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A scan's integers. Every plane is (layers, rows, columns) int32."""
+
+    mask: np.ndarray
+    firings: np.ndarray  # (columns,) int32: each firing's azimuth, in steps
+    stride: float  # range units in one step of `ranges`
+    centre: float  # range units added to every range
+    void: Void = Void.NONE
+    turns: np.ndarray | None = None  # azimuth steps beyond the firing's
+    sides: np.ndarray | None = None  # departures from the ray, to its left
+    lifts: np.ndarray | None = None  # and upwards
+    side_step: float = 0.0  # metres
+    lift_step: float = 0.0
+
+
+@inline
+def _single(value: float, rounded: int) -> float:
+    return np.float64(np.float32(value)) if rounded else value
+
+
+@kernel
+def _cast_row(
+    laser: np.ndarray,
+    scalars: np.ndarray,
+    switches: tuple[int, int, bool],
+    azimuths: np.ndarray,
+    planes: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    xyz: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    """The points of one row, in metres in the sensor's frame. Each line here is a line of the spec."""
+    mask, ranges, turns, sides, lifts = planes
+    recipe, axes, signed_void = switches
+    stride, centre, unit, turn, degrees = scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]
+    turned, side_step, lift_step, void = scalars[5], scalars[6], scalars[7], scalars[8]
+    cos, sin, radial, height, side = laser[COS], laser[SIN], laser[RADIAL], laser[HEIGHT], laser[SIDE]
+    phase, offset = laser[PHASE], laser[OFFSET] + centre
+    x, y, z = xyz
+    for j in range(len(x)):
+        r = _single((ranges[j] * stride + offset) * unit, recipe & RANGE)
+        steps = (azimuths[j] + turns[j] * turned) + phase
+        steps -= turn * np.floor(steps / turn)
+        s, c = sincos(_single(_single(steps * degrees, recipe & DEGREES) * (math.pi / 180), recipe & RADIANS))
+        s, c = _single(-s if axes & 4 else s, recipe & SINES), _single(c, recipe & SINES)
+        c, s = (-s, c) if axes & 1 else (c, s)
+        c, s = (-c, -s) if axes & 2 else (c, s)
+        length = r if recipe & DIRECTION_FIRST else _single(r * cos, recipe & HORIZONTAL)
+        along_x = _single(cos * c, recipe & DIRECTION) if recipe & DIRECTION_FIRST else c
+        along_y = _single(cos * s, recipe & DIRECTION) if recipe & DIRECTION_FIRST else s
+        lift = lifts[j] * lift_step
+        out, left = radial - lift * sin, side + sides[j] * side_step
+        px = _single(length * along_x, recipe & PRODUCTS) + (out * c - left * s)
+        py = _single(length * along_y, recipe & PRODUCTS) + (out * s + left * c)
+        pz = _single(r * sin, recipe & PRODUCTS) + (height + lift * cos)
+        x[j] = px if mask[j] else 0 * c if signed_void else void
+        y[j] = py if mask[j] else 0 * s if signed_void else void
+        z[j] = pz if mask[j] else 0 * sin if signed_void else void
+
+
+@kernel
+def _cast(
+    lasers: np.ndarray,
+    scalars: np.ndarray,
+    switches: tuple[int, int, bool],
+    firings: np.ndarray,
+    starts: np.ndarray,
+    planes: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    xyz: np.ndarray,
+) -> None:
+    """Planes are (layers * rows, columns). `firings` is the table twice over, and a row's part begins at its start."""
+    mask, ranges, turns, sides, lifts = planes
+    for i in range(len(mask)):
+        row = i % len(lasers)
+        lines = (mask[i], ranges[i], turns[i], sides[i], lifts[i])
+        _cast_row(lasers[row], scalars, switches, firings[starts[row] :], lines, (xyz[0, i], xyz[1, i], xyz[2, i]))
+
+
+def cast(model: Model, cells: Cells, ranges: np.ndarray) -> np.ndarray:
+    """Every cell's point, as (3, cells) in the sensor's frame."""
+    columns = len(cells.firings)
+    given = (cells.mask, ranges, cells.turns, cells.sides, cells.lifts)
+    # A plane that the scan does not have is multiplied by 0, so any other can stand in.
+    mask, ranges, turns, sides, lifts = ((ranges if plane is None else plane).reshape(-1, columns) for plane in given)
+    steps = (cells.stride, cells.centre, model.range_unit, model.turn, model.degrees, cells.turns is not None)
+    scalars = np.array([*steps, cells.side_step, cells.lift_step, VOID_VALUES[cells.void]])
+    switches = (int(model.recipe), model.axes, cells.void == Void.SIGNED_ZERO)
+    xyz = np.empty((3, *mask.shape))
+    firings, starts = np.tile(cells.firings.astype(np.float64), 2), -model.staggers % columns
+    _cast(model.lasers.T.copy(), scalars, switches, firings, starts, (mask, ranges, turns, sides, lifts), xyz)
+    return xyz.reshape(3, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """Points on their lasers' cones, unrounded."""
+
+    ranges: np.ndarray  # range units
+    azimuths: np.ndarray  # the firing's, in steps
+    lifts: np.ndarray  # metres above the cone
+
+
+@kernel
+def _locate(
+    xyz: np.ndarray, rows: np.ndarray, lasers: np.ndarray, scalars: np.ndarray, work: np.ndarray, out: np.ndarray
+) -> None:
+    """`work` is (CONSTANTS, BLOCK). `out` is (3, N): range, azimuth and lift."""
+    per_metre, per_radian, zero = scalars[0], scalars[1], scalars[2]
+    cos, sin, radial, height, side, phase, offset = work[0], work[1], work[2], work[3], work[4], work[5], work[6]
+    for start in range(0, len(rows), BLOCK):
+        stop = start + BLOCK
+        block, x, y, z = rows[start:stop], xyz[0, start:stop], xyz[1, start:stop], xyz[2, start:stop]
+        ranges, azimuths, lifts = out[0, start:stop], out[1, start:stop], out[2, start:stop]
+        for i in range(len(block)):
+            for constant in range(CONSTANTS):
+                work[constant, i] = lasers[np.uint32(max(block[i], 0)), constant]
+        for i in range(len(block)):
+            flat = np.sqrt(max(x[i] * x[i] + y[i] * y[i] - side[i] * side[i], 0.0))
+            angle = atan2(y[i] * flat - x[i] * side[i], x[i] * flat + y[i] * side[i])
+            azimuths[i] = angle * per_radian - zero - phase[i]
+            ranges[i] = flat - radial[i]
+        for i in range(len(block)):
+            forward, up = ranges[i], z[i] - height[i]
+            ranges[i] = (forward * cos[i] + up * sin[i]) * per_metre - offset[i]
+            lifts[i] = up * cos[i] - forward * sin[i]
+
+
+def locate(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Located:
+    per_radian = model.handedness * model.turn / (2 * math.pi)
+    scalars = np.array([1 / model.range_unit, per_radian, per_radian * (model.axes & 3) * (math.pi / 2)])
+    out = np.empty((3, len(rows)))
+    _locate(xyz, rows, model.lasers.T.copy(), scalars, np.empty((CONSTANTS, BLOCK)), out)
+    return Located(*out)
+
+
+@kernel
+def _nearest_cones(xyz: np.ndarray, cones: np.ndarray, reach: float, follower: np.ndarray, rows: np.ndarray) -> None:
+    """`cones` is (2, rows): slope and intercept. The laser that last came after the previous one is tried first."""
+    x, y, z, slopes, intercepts = xyz[0], xyz[1], xyz[2], cones[0], cones[1]
+    previous = np.uint32(0)
+    for i in range(len(rows)):
+        flat = np.sqrt(x[i] * x[i] + y[i] * y[i])
+        row = follower[previous]
+        miss = abs(z[i] - flat * slopes[row] - intercepts[row])
+        if not miss <= reach and flat > 0:
+            for other in range(len(slopes)):
+                distance = abs(z[i] - flat * slopes[other] - intercepts[other])
+                if distance < miss:
+                    row, miss = np.uint32(other), distance
+        rows[i] = -1
+        if miss <= reach and 0 < flat < 1e6:
+            rows[i], follower[previous], previous = row, row, row
+
+
+def cones_of(model: Model) -> np.ndarray:
+    slopes = model.lasers[SIN] / model.lasers[COS]
+    return np.array([slopes, model.lasers[HEIGHT] - model.lasers[RADIAL] * slopes])
+
+
+def nearest_cones(cones: np.ndarray, xyz: np.ndarray, reach: float) -> np.ndarray:
+    """Each point's row, or -1 if it is not within `reach` metres of any cone."""
+    rows = np.empty(xyz.shape[1], np.int32)
+    _nearest_cones(xyz, cones, reach, np.arange(cones.shape[1], dtype=np.uint32), rows)
+    return rows
