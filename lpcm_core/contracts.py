@@ -143,6 +143,10 @@ class Context:
     classes: np.ndarray | None = None  # for a list: uint8 below 32, shared by values of like size
     grid: Grid | None = None
 
+    @property
+    def is_mask(self) -> bool:
+        return self.mask is None and len(self.shape) == 2
+
 
 class Coder(Protocol):
     """Turns an int32 plane into bytes, and back."""

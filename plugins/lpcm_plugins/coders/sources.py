@@ -1,0 +1,83 @@
+"""Where a decoder's tokens come from: interleaved rANS states, or plain bytes grouped by context."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lpcm_core import limits
+from lpcm_core.errors import require
+from lpcm_core.jit import kernel
+
+from .tables import PRECISION, TOTAL
+from .tokens import ANCHOR, CONTEXTS, NO_CONTEXT, TOKENS, residual_of
+
+BATCH = limits.GRID_ROWS  # the most tokens taken at once; each array has room past its end for one batch
+LOWEST_STATE = 1 << 16
+WORD, BIT, WORDS_END, BITS_END, GROUPED, STATES = range(6)  # the entries of `Source.places`
+
+
+class Source(NamedTuple):
+    places: np.ndarray  # int64
+    states: np.ndarray  # int64: the rANS states; or each context's next byte, then each context's end
+    words: np.ndarray  # uint16: the rANS stream
+    slots: np.ndarray  # uint8: the token of each slot; or the tokens themselves
+    entries: np.ndarray  # uint32
+    raw: np.ndarray  # uint32
+
+
+def _padded(data: bytes, type: str) -> np.ndarray:
+    size = np.dtype(type).itemsize
+    return np.frombuffer(bytearray(data) + bytes(size * (BATCH + 3) - len(data) % size), f"<{type}").astype(type, copy=False)
+
+
+def rans_source(states: np.ndarray, words: bytes, slots: np.ndarray, entries: np.ndarray, raw: bytes) -> Source:
+    places = np.array([0, 0, len(words) // 2, 8 * len(raw), False, len(states)])
+    return Source(places, states, _padded(words, "u2"), slots, entries, _padded(raw, "u4"))
+
+
+def grouped_source(sizes: np.ndarray, tokens: bytes, raw: bytes) -> Source:
+    ends = np.cumsum(sizes)
+    places, unused = np.array([0, 0, 0, 8 * len(raw), True, 0]), np.empty(0, np.uint32)
+    return Source(places, np.concatenate([ends - sizes, ends]), _padded(b"", "u2"), _padded(tokens, "u1"), unused, _padded(raw, "u4"))
+
+
+@kernel
+def take(source: Source, contexts: np.ndarray, residuals: np.ndarray, anchors: np.ndarray) -> bool:
+    """Decode a token for each context, with its raw bits. False if the source ran dry."""
+    places, states, words, slots, entries, raw = source
+    word, bit, last_state = places[WORD], places[BIT], places[STATES] - 1
+    if places[GROUPED]:
+        for i in range(len(contexts)):
+            context, token = contexts[i], np.int64(0)
+            if context != NO_CONTEXT:
+                if states[context] == states[CONTEXTS + context]:
+                    return False
+                token = np.int64(slots[states[context]])
+                states[context] += 1
+            anchors[i] = token
+    else:
+        for i in range(len(contexts)):
+            context, state = np.int64(contexts[i]), states[np.uint32(i & last_state)]
+            token = np.int64(slots[np.uint32(context * TOTAL + (state & TOTAL - 1))])
+            entry = np.int64(entries[np.uint32(context * TOKENS + token)])
+            state = (entry & 0xFFFF) * (state >> PRECISION) + (state & TOTAL - 1) - (entry >> 16)
+            low = np.int64(state < LOWEST_STATE)
+            states[np.uint32(i & last_state)] = state << 16 * low | np.int64(words[np.uint32(word)]) & -low
+            word += low
+            anchors[i] = token
+    for i in range(len(contexts)):
+        token = np.int64(np.uint8(anchors[i]))
+        residual, bit = residual_of(token, raw, bit)
+        residuals[i], anchors[i] = np.int32(residual), ANCHOR[token]
+    places[WORD], places[BIT] = word, bit
+    return word <= places[WORDS_END] and bit <= places[BITS_END]
+
+
+def check_spent(source: Source) -> None:
+    """A source that held the plane, and no more, ends where its encoder began."""
+    places, states = source.places, source.states
+    if places[GROUPED]:
+        spent = (states[:CONTEXTS] == states[CONTEXTS:]).all()
+    else:
+        spent = places[WORD] == places[WORDS_END] and (states == LOWEST_STATE).all()
+    require(spent and 0 <= places[BITS_END] - places[BIT] < 8, "a plane's bytes do not end with its values")

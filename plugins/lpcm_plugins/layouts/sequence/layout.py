@@ -1,0 +1,138 @@
+"""The `sequence` plugin."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+
+from lpcm_core import limits
+from lpcm_core.contracts import Cloud, Grid, Placement, Role
+from lpcm_core.errors import require
+from lpcm_core.lattice import Lattice, sample_of
+from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
+from lpcm_core.wire import Packer
+
+from .directions import GAIN_UNIT, from_directions, to_directions
+from .steps import choose_lattices
+
+SEARCH_POINTS = 4096
+REACH = (1 << 30) - 1  # steps from the origin; corrections carry a point that lies farther
+VOIDS = (None, 0.0, np.nan)
+
+
+class Mode(IntEnum):
+    AXES = 0
+    DIRECTIONS = 1
+
+
+def _cells(count: int, period: int, runs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's cell, and the occupied cells. Of each run of points, every `period`-th goes to the same row."""
+    columns = -(-count // (period * runs))
+    cells = np.arange(period * runs * columns, dtype=np.int32).reshape(runs, period, columns).swapaxes(1, 2).ravel()
+    occupied = np.ones(len(cells), bool)
+    occupied[cells[count:]] = False
+    return cells[:count], occupied.reshape(1, period * runs, columns)
+
+
+def _period(xyz: np.ndarray) -> int:
+    """The lag at which a point best predicts another: the number of beams that take turns."""
+    starts = sample_of(np.arange(xyz.shape[1] - limits.GRID_ROWS), 96)
+    later = xyz[:, starts[:, None] + np.arange(1, limits.GRID_ROWS + 1)]
+    distances = np.abs(later - xyz[:, starts, None]).sum(axis=0)
+    costs = np.log2(np.nan_to_num(distances, nan=1) + np.nanquantile(np.append(distances, 0), 1e-3) + 1e-9).mean(axis=0)
+    return int(np.argmax(costs <= costs.min() + 0.3)) + 1
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """The fields are the encoder's choices. Each part stores its own, so there is no model."""
+
+    mode: Mode = Mode.AXES
+    period: int = 1
+    gains: tuple[int, int] = (GAIN_UNIT, 0)
+    data: bytes = b""
+
+    def fit(self, cloud: Cloud) -> Iterator[Self]:
+        yield self
+        if len(cloud) >= SEARCH_POINTS:
+            with np.errstate(all="ignore"):
+                period = _period(cloud.xyz)
+            if period > 1:
+                yield replace(self, period=period)
+            for gains in ((64, 0), (56, 24), (32, 8)):
+                yield replace(self, mode=Mode.DIRECTIONS, period=period, gains=gains)
+
+    def restore(self, version: int, data: bytes) -> Self:
+        return self
+
+    def describe(self) -> str:
+        return f"no rays; by {self.mode.name.lower()}" + f", {self.period} beams in turn" * (self.period > 1)
+
+    def holds(self, cloud: Cloud) -> bool:
+        return True
+
+    def split(self, cloud: Cloud, planes: PlaneWriter) -> Placement:
+        count = len(cloud)
+        period = self.period if count >= SEARCH_POINTS else 1
+        runs = max(min(count // 512, 16 * (1 + count // 65536), 64) // period, 1)
+        cells, occupied = _cells(count, period, runs)
+        with np.errstate(all="ignore"):
+            sizes = np.abs(cloud.xyz).sum(axis=0)
+            finite, zero = sizes < np.inf, sizes == 0
+            void = max((0, 1, 2), key=[0, np.count_nonzero(zero), count - np.count_nonzero(finite)].__getitem__)
+            ranged = finite & ~zero if void == 1 else finite
+            xyz = cloud.xyz if not void else np.compress(ranged, cloud.xyz, axis=1)
+            lattices = choose_lattices(cloud, xyz)
+        indices = [lattice.indices(axis) for lattice, axis in zip(lattices, xyz)]
+        origin = [int(np.median(sample_of(axis))) if self.mode == Mode.AXES and len(axis) else 0 for axis in indices]
+        head = Packer().count(self.mode).count(period).count(runs).count(void).integers(origin)
+        for lattice in lattices:
+            lattice.pack(head)
+        planes.raw(Role.GRID, head.integers(self.gains) if self.mode == Mode.DIRECTIONS else head)
+        mask, filled = occupied, cells
+        if void:
+            mask, filled = np.zeros_like(occupied), cells[ranged]
+            mask.ravel()[filled] = True
+            planes.mask(Role.MASK, mask)
+        points = np.zeros((3, *mask.shape[1:]), np.int32)
+        for plane, axis, start in zip(points, indices, origin):
+            plane.ravel()[filled] = (axis - start).clip(-REACH, REACH)
+        first, *others = (points if self.mode == Mode.AXES else to_directions(mask[0], points, self.gains))[:, None]
+        planes.ranges(first, Grid(mask, lattices[0].step))
+        for index, plane in enumerate(others):
+            planes.image(Role.DEPARTURE, plane, mask, _earlier(self.mode, [first, *others[:index]]))
+        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, first)
+
+    def join(self, count: int, planes: PlaneReader) -> Placement:
+        head = planes.raw(Role.GRID)
+        mode, period, runs, void = Mode(head.count(max(Mode))), head.count(), head.count(), head.count(2)
+        require(0 < period * runs <= limits.GRID_ROWS, "a grid's size is out of range")
+        origin, lattices = head.integers(3), [Lattice.unpack(head) for _ in range(3)]
+        gains = tuple(head.integers(2)) if mode == Mode.DIRECTIONS else (0, 0)
+        require(all(0 <= gain <= GAIN_UNIT for gain in gains), "a tracker's gain is out of range")
+        cells, occupied = _cells(count, period, runs)
+        mask = planes.mask(Role.MASK, occupied.shape) & occupied if void else occupied
+        decoded = [planes.ranges(Grid(mask, lattices[0].step))]
+        for _ in range(2 if mode == Mode.AXES else 3):
+            decoded.append(narrow(planes.image(Role.DEPARTURE, mask, _earlier(mode, decoded))))
+        points = np.concatenate(decoded)
+        if mode == Mode.DIRECTIONS:
+            points = from_directions(mask[0], points, (gains[0], gains[1]))
+        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, decoded[0])
+
+
+def _earlier(mode: Mode, before: list[np.ndarray]) -> list[np.ndarray]:
+    return before if mode == Mode.AXES else before[2:]
+
+
+def _joined(
+    points: np.ndarray, cells: np.ndarray, mask: np.ndarray, lattices: list[Lattice], origin: list[int], void: int
+) -> np.ndarray:
+    xyz = np.empty((3, len(cells)))
+    for axis, plane, lattice, start in zip(xyz, points, lattices, origin):
+        axis[:] = lattice.values(plane.take(cells) + float(start))
+    if void:
+        xyz[:, ~mask.take(cells)] = VOIDS[void]
+    return xyz

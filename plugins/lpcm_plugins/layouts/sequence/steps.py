@@ -1,0 +1,45 @@
+"""Chooses the cubic lattice that a cloud's points are rounded to."""
+
+import math
+
+import numpy as np
+
+from lpcm_core.contracts import Cloud
+from lpcm_core.lattice import Lattice, find_lattice, sample_of
+
+FINEST, COARSEST = 1e-90, 1e90
+DETAIL = 16  # steps in a typical move from one point to the next; corrections carry what is finer, at no loss
+
+
+def _own_lattices(cloud: Cloud, xyz: np.ndarray) -> list[Lattice | None]:
+    if cloud.stored.kind != "f":
+        return [Lattice(abs(unit)) for unit in cloud.scale]
+    return [find_lattice(sample_of(xyz, 1024).astype(cloud.stored)) if cloud.scale == (1, 1, 1) else None] * 3
+
+
+def _merged(own: Lattice, error: float, whole: bool) -> Lattice:
+    """As many steps as one as keep each within `error` of the centre; an odd number if that must be a step too."""
+    reach = min(error / own.step, 2.0**40)
+    count = 2 * int(reach) + 1 if whole else int(2 * reach) + 1
+    return Lattice(own.multiplier * count, own.divisor, (count + 1) % 2 * own.step / 2)
+
+
+def choose_lattices(cloud: Cloud, xyz: np.ndarray) -> list[Lattice]:
+    """One for each axis. `xyz` are the cloud's finite points."""
+    if not xyz.size:
+        return [Lattice()] * 3
+    sample = sample_of(xyz)
+    whole = cloud.stored.kind != "f"
+    sizes = np.sort(np.abs(sample).max(axis=0))
+    spacings = sizes[[len(sizes) // 2, -1]] * (0.0 if whole else float(np.finfo(cloud.stored).eps))
+    error = 0.999 * cloud.bound / math.sqrt(3) - min(spacings[1] / 2, cloud.bound / 8)
+    step = 2 * error
+    if error <= spacings[0] / 2:
+        moves = np.abs(sample_of(xyz[:, 1:]) - sample_of(xyz[:, :-1])).max(axis=0, initial=0)
+        fine = max(float(np.quantile(np.append(moves, 0), 0.25)) / DETAIL, spacings[0] / 2, float(np.ptp(sample)) / 2**29)
+        step = 2.0 ** math.ceil(math.log2(min(max(fine, FINEST), COARSEST)))
+    lattices = []
+    for own in _own_lattices(cloud, xyz):
+        merged = own and _merged(own, error, whole)
+        lattices.append(merged if merged and (whole or not cloud.bound or merged.step > step) else Lattice(step))
+    return lattices
