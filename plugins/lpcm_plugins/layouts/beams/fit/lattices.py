@@ -136,6 +136,16 @@ def _weights(errors: np.ndarray, model: Model, scale: np.ndarray, sharpen: bool)
     return (size < 0.9) * (np.minimum(size, 0.52) ** 8 + 1e-9 if sharpen else 1.0)
 
 
+def _normalise(fits: list[np.ndarray], rows: np.ndarray, ranges: np.ndarray, weights: np.ndarray) -> None:
+    """Make each direction a unit vector, but for float32's rounding, and keep the point at its mean range in place."""
+    count = fits[0].shape[1]
+    middle = np.bincount(rows, weights * ranges, count) / (np.bincount(rows, weights, count) + 1e-300)
+    norm = np.hypot(fits[0][0], fits[2][0])
+    for fit in (fits[0], fits[2]):
+        excess = fit[0] * (1 - 1 / norm) * (np.abs(norm - 1) > 3e-7)
+        fit += [-excess, excess * middle]
+
+
 def polished(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
     """Least squares on every laser's constants, with each point held at its nearest place on both lattices."""
     located, count = locate(model, xyz, rows), model.rows
@@ -150,7 +160,8 @@ def polished(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
             errors = values - fit[0, rows] * ranges - fit[1, rows]
             weights = _weights(errors, model, scale, False)
             fit += lines(rows, count, ranges, errors, weights + 1e-6 * weights.mean() / (1 + (errors / 1e-3) ** 2))
-    for _ in range(5 if model.decimals else 0):
+    _normalise(fits, rows, ranges, weights)
+    for _ in range(6 if model.decimals else 0):
         forward, left, up = (values - fit[0, rows] * ranges - fit[1, rows] for values, fit in zip(seen, fits))
         ex, ey = forward * cos - left * sin, forward * sin + left * cos
         wx, wy, wz = (_weights(errors, model, scale, True) for errors in (ex, ey, up))
@@ -158,6 +169,7 @@ def polished(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
         pulls = [(wx * ex * cos + wy * ey * sin, along), (wy * ey * cos - wx * ex * sin, across), (wz * up, wz)]
         for fit, (pull, weights) in zip(fits, pulls):
             fit += lines(rows, count, ranges, pull / (weights + 1e-30), weights) / 7
+        _normalise(fits, rows, ranges, along + wz)
     (lasers[COS], lasers[RADIAL]), (drift, side), (lasers[SIN], lasers[HEIGHT]) = fits
     swing = np.arctan2(drift, lasers[COS])
     lasers[PHASE] += swing * model.turn / (2 * math.pi)
