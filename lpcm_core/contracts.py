@@ -1,10 +1,10 @@
 """What plugins implement, and what the core hands them. docs/plugins.md is the guide."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -156,11 +156,42 @@ class Coder(Protocol):
     def decode(self, data: bytes, context: Context) -> np.ndarray: ...
 
 
+@dataclass(frozen=True)
+class Input:
+    """One of a user's files, and what was asked of it."""
+
+    path: Path
+    name: str  # its path within the input
+    siblings: Sequence[Path] = ()  # the files of its folder that have its format, itself included
+    alone: bool = True  # it is the whole input
+    scans_only: bool = False
+    reorder: bool = False
+    poses: str | None = None  # the topic to take poses from, or "none"
+
+    def whole(self) -> Iterator[Attachment]:
+        """The file as an attachment."""
+        with self.path.open("rb") as file:
+            yield Attachment(self.name, file.read(1 << 20))
+            while data := file.read(1 << 20):
+                yield Attachment(self.name, data)
+
+
 class Format(Protocol):
     """Reads and writes one kind of user's file."""
 
-    def read(self, path: Path, name: str) -> Iterator[Scan | Attachment]:
-        """The contents of the file at `path`, in its order. `name` is its path within the input."""
+    def read(self, source: Input) -> Iterator[Scan | Attachment]:
+        """The file's contents, in its order. It may raise `NoScans` before it gives any."""
 
-    def write(self, scan: Scan, path: Path) -> None:
-        """Write one scan. One that this format read comes with its header and trailer; any other has none."""
+    def write(self, scan: Scan, path: Path, max_error: float) -> None:
+        """Write one scan, moving no point by more than `max_error`. Only a scan that this format read has a header."""
+
+
+@runtime_checkable
+class Recording(Format, Protocol):
+    """A format with many scans in a file. It keeps the rest in a journal: the attachment "NAME\\0ID"."""
+
+    def restore(self, journal: Iterable[bytes], take: Callable[[str, str], Scan | None], path: Path) -> None:
+        """Rebuild a file. `take` gives a track's scans in order, by track and name; None for one that was lost."""
+
+    def export(self, scans: Iterable[Scan], path: Path) -> None:
+        """Write a new file of the scans of one track, which come with their headers whichever format read them."""

@@ -1,5 +1,8 @@
 """The errors that a file or an input can cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class LpcmError(Exception):
     """An input, an option or a file is at fault. The message names the cause."""
@@ -7,6 +10,19 @@ class LpcmError(Exception):
 
 class DamagedError(LpcmError):
     """The bytes of a file break the format."""
+
+
+class NoScans(LpcmError):
+    """A whole file that holds no scans. Beside other scans it is kept as an attachment."""
+
+
+@contextmanager
+def missing_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import into the command that mends it."""
+    try:
+        yield
+    except ImportError as fault:
+        raise LpcmError(f"{fault}; install it with: pip install 'lpcm[{extra}]'") from fault
 
 
 def require(condition: object, fault: str) -> None:

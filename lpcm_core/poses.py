@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 from .errors import LpcmError
 
 ROTATION_TOLERANCE = 1e-3  # admits rotations printed to four digits
+SLACK_NS = 5_000_000  # a pose serves a stamp this near, with none on its other side
+LONGEST_GAP_NS = 2_000_000_000
 
 
 def quaternion_of(rotation: np.ndarray) -> np.ndarray:
@@ -46,6 +48,29 @@ def checked_pose(matrix: ArrayLike) -> np.ndarray:
     if skew > ROTATION_TOLERANCE or np.linalg.det(rotation) < 0:
         raise LpcmError("the pose's matrix is not a rotation and a translation")
     return pose_of(quaternion_of(rotation), pose[:3, 3])
+
+
+class Trajectory:
+    """Poses at stamps, as (N, 7) rows of a quaternion and a translation, and those between them."""
+
+    def __init__(self, stamps_ns: np.ndarray, rows: np.ndarray) -> None:
+        order = np.argsort(stamps_ns, kind="stable")
+        self._stamps_ns, self._rows = stamps_ns[order], rows[order]
+        self._rows[:, :4] /= np.linalg.norm(self._rows[:, :4], axis=1, keepdims=True)
+        self._period_ns = int(np.median(np.diff(self._stamps_ns))) if len(order) > 1 else 0
+
+    def at(self, stamp_ns: int) -> np.ndarray | None:
+        """None for a stamp that lies outside the poses, or in a long gap between them."""
+        after = int(np.searchsorted(self._stamps_ns, stamp_ns))
+        pair = [max(after - 1, 0), min(after, len(self._rows) - 1)]
+        (start, end), (first, last) = self._stamps_ns[pair].tolist(), self._rows[pair]
+        if start == end or end - start > max(LONGEST_GAP_NS, 4 * self._period_ns):
+            distance, row = min((abs(stamp_ns - start), 0), (abs(stamp_ns - end), 1))
+            return pose_of((first, last)[row][:4], (first, last)[row][4:]) if distance <= SLACK_NS else None
+        share, cosine = (stamp_ns - start) / (end - start), float(first[:4] @ last[:4])
+        angle = np.arccos(min(abs(cosine), 1.0)) + 1e-12
+        turned = np.sin((1 - share) * angle) * first[:4] + np.sin(share * angle) * np.copysign(1, cosine) * last[:4]
+        return pose_of(turned / np.linalg.norm(turned), first[4:] + share * (last[4:] - first[4:]))
 
 
 def moved(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:

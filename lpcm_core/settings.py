@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack, get_args
@@ -26,9 +27,10 @@ class Options(TypedDict, total=False):
     coder: str | None
     gop: int | None
     gop_shape: GopShape | None
+    weights: Sequence[str | os.PathLike[str]] | None  # files from `lpcm train`, each for the network it names
 
 
-_FAST = Options(layout="beams", intra="none", inter="none", coder="rans", gop=8, gop_shape="ibp")
+_FAST = Options(layout="beams", intra="none", inter="none", coder="rans", gop=8, gop_shape="ibp", weights=None)
 PRESETS: dict[str, Options] = {"fast": _FAST}
 
 

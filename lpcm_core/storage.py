@@ -1,11 +1,14 @@
-"""The bytes of a file, wherever the caller keeps them."""
+"""The bytes of a file, wherever the caller keeps them: a path, a URL or a binary file object."""
 
 import os
+import re
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from .errors import LpcmError
+from .errors import LpcmError, missing_extra
 
 Location = str | os.PathLike[str] | BinaryIO
 
@@ -16,12 +19,65 @@ def os_error(fault: OSError, path: object) -> LpcmError:
     return LpcmError(f"{fault.filename or path}: {fault.strerror or fault}")
 
 
+def is_url(location: object) -> bool:
+    return isinstance(location, str) and bool(re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", location))
+
+
+def filesystem(url: str) -> tuple[Any, str]:
+    """fsspec's file system for a URL, and the path there."""
+    import fsspec
+
+    with missing_extra("remote"):
+        try:
+            return fsspec.url_to_fs(url)
+        except ValueError as fault:
+            raise LpcmError(f"{url}: {fault}") from fault
+
+
+@contextmanager
+def remote_errors(url: object) -> Iterator[None]:
+    try:
+        yield
+    except LpcmError:
+        raise
+    except FileNotFoundError as fault:
+        raise LpcmError(f"{url}: no such file, or no answer from its server") from fault
+    except Exception as fault:  # each protocol's library has its own errors
+        raise LpcmError(f"{url}: {type(fault).__name__}: {fault}") from fault
+
+
+class _RemoteFile:
+    """Fetches exactly the ranges asked for; fsspec's own files read far ahead."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        with remote_errors(url):
+            files, path = filesystem(url)
+            files.invalidate_cache(path)
+            self.size: int = files.size(path)
+        if self.size is None:
+            raise LpcmError(f"{url}: its server does not tell its size")
+
+    def read(self, offset: int, size: int) -> bytes:
+        end = min(offset + size, self.size)
+        with remote_errors(self._url):
+            files, path = filesystem(self._url)  # fsspec keeps one for each process
+            data = files.cat_file(path, offset, end) if offset < end else b""
+        if len(data) > size:
+            raise LpcmError(f"{self._url}: its server does not serve ranges of a file")
+        return data
+
+
 class Source:
-    """Reads ranges of a path or a binary file object, from any thread. `size` is None for a pipe."""
+    """Reads ranges, from any thread. `size` is None for a pipe."""
 
     def __init__(self, location: Location) -> None:
         self._lock = threading.Lock()
-        self.path = Path(location).absolute() if isinstance(location, str | os.PathLike) else None
+        self._remote = _RemoteFile(str(location)) if is_url(location) else None
+        self.path = Path(location).absolute() if isinstance(location, str | os.PathLike) and not self._remote else None
+        self.size: int | None = self._remote and self._remote.size
+        if self._remote:
+            return
         self._process = os.getpid()
         try:
             self._file: BinaryIO = self.path.open("rb") if self.path else location  # type: ignore[assignment]
@@ -33,6 +89,8 @@ class Source:
         self._position = 0
 
     def read(self, offset: int, size: int) -> bytes:
+        if self._remote:
+            return self._remote.read(offset, size)
         if self.path and self._process != os.getpid():  # a forked child must not move its parent's position
             self._lock, self._file, self._process = threading.Lock(), self.path.open("rb"), os.getpid()
         with self._lock:
@@ -66,13 +124,21 @@ class Source:
 
 
 class Sink:
-    """Writes a path or a binary file object from start to end."""
+    """Writes from start to end. A URL gets its file only if that is whole."""
 
     def __init__(self, location: Location, overwrite: bool) -> None:
-        self.path = Path(location) if isinstance(location, str | os.PathLike) else None
+        self._url = location if is_url(location) else None
+        self.path = Path(location) if isinstance(location, str | os.PathLike) and not self._url else None
+        if self._url:
+            with remote_errors(location):
+                files, path = filesystem(str(location))
+                if not overwrite and files.exists(path):
+                    raise LpcmError(f"{location} exists; pass overwrite=True to replace it")
+                self._file: Any = files.open(path, "wb", autocommit=False)
+            return
         try:
             mode = "wb" if overwrite else "xb"
-            self._file: BinaryIO = self.path.open(mode) if self.path else location  # type: ignore[assignment]
+            self._file = self.path.open(mode) if self.path else location
         except FileExistsError as fault:
             raise LpcmError(f"{location} exists; pass overwrite=True to replace it") from fault
         except OSError as fault:
@@ -81,13 +147,20 @@ class Sink:
     def write(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:  # a raw stream may take fewer bytes than it is given
-            taken = self._file.write(rest)
+            with remote_errors(self._url) if self._url else nullcontext():
+                taken = self._file.write(rest)
             rest = rest[len(rest) if taken is None else taken :]
 
     def flush(self) -> None:
-        self._file.flush()
+        if not self._url:
+            self._file.flush()
 
-    def close(self) -> None:
+    def close(self, whole: bool) -> None:
+        if self._url:
+            with remote_errors(self._url):
+                self._file.close()
+                (self._file.commit if whole else self._file.discard)()
+            return
         try:
             self._file.flush()
             if self.path and self.path.is_file():

@@ -27,7 +27,7 @@ from .settings import Options, Settings, make_settings
 from .storage import Location, Sink
 from .workers import Workers, finished
 
-GOP_BYTES = 1 << 26  # a GOP of large scans ends early, which bounds memory
+GOP_BYTES = 36 << 20  # a GOP of large scans ends early, which bounds memory
 CHUNK_TARGET = 1 << 20  # attachment bytes that are compressed together
 TEMPLATE_BYTES = 1 << 15  # Deflate looks no further back
 
@@ -38,7 +38,6 @@ def prepared(scan: Scan, settings: Settings) -> Pending:
     if settings.fields is not None and len((kept := schema.only(settings.fields)).names or ()) < len(schema.fields):
         chosen = select(points, kept).reshape(shape)
         schema, shape, points = flatten(schema.shaped(chosen.ravel(), shape) if schema.plain else chosen)
-        scan = replace(scan, header=b"", trailer=b"")
     stamp = scan.stamp_ns
     if stamp is not None and not (isinstance(stamp, numbers.Integral) and -(1 << 63) <= int(stamp) < 1 << 63):
         raise LpcmError(f"a stamp is a whole number of nanoseconds that fits 64 bits, not {stamp!r}")
@@ -47,7 +46,9 @@ def prepared(scan: Scan, settings: Settings) -> Pending:
     if not is_scaling(scan.track.scale, scan.track.offset):
         raise LpcmError(f"the scale {scan.track.scale} or the offset {scan.track.offset} is out of range")
     pose = None if scan.pose is None else checked_pose(scan.pose)
-    return Pending(replace(scan, points=points, pose=pose, stamp_ns=None if stamp is None else int(stamp)), schema, shape)
+    return Pending(
+        replace(scan, points=points, pose=pose, stamp_ns=None if stamp is None else int(stamp)), schema, shape
+    )
 
 
 @dataclass
@@ -158,17 +159,19 @@ class Writer:
     def _end(self, whole: bool) -> None:
         if self._closed:
             return
+        finished = False
         try:
             if whole or not self._fault:
                 self.flush()
             if whole:
                 self._assembler.finish()
+                finished = True
         finally:
             self._closed = True
             self._workers.close()
             with self._lock:
                 self._queue.clear()
-                self._sink.close()
+                self._sink.close(finished)
 
     def _check_open(self) -> None:
         if self._fault:

@@ -25,6 +25,7 @@ class Archive:
         self.index = Index(self.record(self._footer.index))
         # An attachment may be another LPCM file, and a cut just after it would leave that file's footer at the end.
         require(self.record(self._footer.index).end == size - FOOTER_BYTES, "its footer belongs to another file")
+        self.tail: int = self._footer.poses  # where the tables start
         self._resources: dict[int, Resource] = {}
         self._chunk: tuple[int, list[tuple[Piece, bytes]]] = (-1, [])
 

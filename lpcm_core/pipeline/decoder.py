@@ -100,7 +100,7 @@ class GopDecoder:
 
             self._images[frame.position] = list(mapper(decode, range(len(parts))))
             header, trailer = b"", b""
-            if frame.source and len(wanted) == len(schema.others):
+            if frame.source:
                 header, trailer = frame.source.split(self._typed(frame.source.template, Template).data)
         pose = pose_matrix(frame.pose) if frame.pose else None
         points = schema.shaped(points, frame.shape)
@@ -129,7 +129,7 @@ class GopDecoder:
     def _decode_images(self, frame: Frame) -> None:
         try:
             with _blaming(frame):
-                parts = list(enumerate(self._open(frame)))[:limits.PREDICTED_PARTS]
+                parts = list(enumerate(self._open(frame)))[: limits.PREDICTED_PARTS]
                 self._images[frame.position] = [self._join(frame, index, planes)[1] for index, planes in parts]
         finally:
             self._started.discard(frame.position)

@@ -8,6 +8,14 @@ _HERE = "lpcm_plugins"
 @hookimpl
 def lpcm_plugins() -> list[Plugin]:
     return [
+        Plugin("format", "bin", f"{_HERE}.formats.bin:Bin", "KITTI, nuScenes and other bare records", 1, (".bin",)),
+        Plugin("format", "npy", f"{_HERE}.formats.npy:Npy", "NumPy arrays", 1, (".npy",)),
+        Plugin("format", "pcd", f"{_HERE}.formats.pcd:Pcd", "PCD: ascii, binary, compressed", 1, (".pcd",)),
+        Plugin("format", "ply", f"{_HERE}.formats.ply:Ply", "PLY: ascii and binary", 1, (".ply",)),
+        Plugin("format", "las", f"{_HERE}.formats.las:Las", "LAS and LAZ, 1.2 to 1.4", 1, (".las", ".laz")),
+        Plugin("format", "bag", f"{_HERE}.formats.bags.ros1:Ros1", "ROS 1 bags", 1, (".bag",)),
+        Plugin("format", "mcap", f"{_HERE}.formats.bags.mcap:Mcap", "MCAP, bare or of a ROS 2 bag", 1, (".mcap",)),
+        Plugin("format", "db3", f"{_HERE}.formats.bags.sqlite:Sqlite", "ROS 2 bags in SQLite", 1, (".db3",)),
         Plugin("layout", "beams", f"{_HERE}.layouts.beams.layout:Beams", "a spinning sensor's lasers and firings"),
         Plugin("layout", "sequence", f"{_HERE}.layouts.sequence.layout:Sequence", "any cloud, along its order"),
         Plugin("coder", "rans", f"{_HERE}.coders.rans:Rans", "rANS with a table for each context"),

@@ -6,7 +6,10 @@ import numpy as np
 
 from lpcm_core.jit import inline
 
-HALF_PI_HIGH, HALF_PI_LOW = 1.5707963267341256, 6.077100506506192e-11  # the first has 33 bits, so its multiples are exact
+HALF_PI_HIGH, HALF_PI_LOW = (
+    1.5707963267341256,
+    6.077100506506192e-11,
+)  # the first has 33 bits, so its multiples are exact
 S3, S5, S7, S9, S11, S13, S15 = ((-1) ** (n // 2) / math.factorial(n) for n in range(3, 16, 2))
 C2, C4, C6, C8, C10, C12, C14, C16 = ((-1) ** (n // 2) / math.factorial(n) for n in range(2, 17, 2))
 A3, A5, A7, A9, A11, A13, A15, A17, A19 = ((-1) ** (n // 2) / n for n in range(3, 20, 2))

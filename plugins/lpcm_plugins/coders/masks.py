@@ -11,7 +11,9 @@ PAD = 2
 
 
 @kernel
-def _code(rows: np.ndarray, data: np.ndarray, decoding: bool, odds: np.ndarray, uses: np.ndarray, patterns: np.ndarray) -> int:
+def _code(
+    rows: np.ndarray, data: np.ndarray, decoding: bool, odds: np.ndarray, uses: np.ndarray, patterns: np.ndarray
+) -> int:
     """A binary arithmetic coder that needs no carry. `rows` is the mask with PAD cells above and to each side.
 
     Returns the number of bytes written or read.

@@ -86,7 +86,9 @@ def predict(lanes: int, n: np.ndarray, r: np.ndarray, reach: np.float32, hits: b
 
 
 @kernel
-def add_hint(now: np.ndarray, last: np.ndarray, is_guide: bool, n: np.ndarray, r: np.ndarray, h: np.ndarray, reach: np.float32) -> None:
+def add_hint(
+    now: np.ndarray, last: np.ndarray, is_guide: bool, n: np.ndarray, r: np.ndarray, h: np.ndarray, reach: np.float32
+) -> None:
     """Add the two features of a guide or an earlier plane, given its values at this step and the last."""
     first, second, first_weight, second_weight, mean_slope = h[0], h[1], h[2], h[3], h[4]
     if is_guide:

@@ -105,7 +105,9 @@ def _walk(wave: np.ndarray, context: Context, tuning: Tuning, keys: np.ndarray, 
     for plane, hint in zip(planes, hints):
         skewed(plane, hint)
     switches = (tuning.hits, tuning.coarseness, tuning.reach, tuning.rate)
-    return _run(wave, skewed(context.mask), hints, len(context.guides), switches, model.new_state(len(planes)), keys, source)
+    return _run(
+        wave, skewed(context.mask), hints, len(context.guides), switches, model.new_state(len(planes)), keys, source
+    )
 
 
 _NO_SOURCE = Source(*(np.empty(0, type) for type in ("i8", "i8", "u2", "u1", "u4", "u4")))

@@ -27,7 +27,9 @@ class Source(NamedTuple):
 
 def _padded(data: bytes, type: str) -> np.ndarray:
     size = np.dtype(type).itemsize
-    return np.frombuffer(bytearray(data) + bytes(size * (BATCH + 3) - len(data) % size), f"<{type}").astype(type, copy=False)
+    return np.frombuffer(bytearray(data) + bytes(size * (BATCH + 3) - len(data) % size), f"<{type}").astype(
+        type, copy=False
+    )
 
 
 def rans_source(states: np.ndarray, words: bytes, slots: np.ndarray, entries: np.ndarray, raw: bytes) -> Source:
@@ -38,7 +40,14 @@ def rans_source(states: np.ndarray, words: bytes, slots: np.ndarray, entries: np
 def grouped_source(sizes: np.ndarray, tokens: bytes, raw: bytes) -> Source:
     ends = np.cumsum(sizes)
     places, unused = np.array([0, 0, 0, 8 * len(raw), True, 0]), np.empty(0, np.uint32)
-    return Source(places, np.concatenate([ends - sizes, ends]), _padded(b"", "u2"), _padded(tokens, "u1"), unused, _padded(raw, "u4"))
+    return Source(
+        places,
+        np.concatenate([ends - sizes, ends]),
+        _padded(b"", "u2"),
+        _padded(tokens, "u1"),
+        unused,
+        _padded(raw, "u4"),
+    )
 
 
 @kernel

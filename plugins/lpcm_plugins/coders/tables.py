@@ -59,7 +59,9 @@ def _write_roots(roots: np.ndarray, bits: np.ndarray) -> int:
                 at, previous = _put(bits, at, stop - first, 0 if anchor else 3), 0
                 for token in range(first, stop):
                     change = int(row[token]) - previous
-                    at = _put(bits, at, 2 * change if change >= 0 else -2 * change - 1, 3 if token == 0 else _order(previous))
+                    at = _put(
+                        bits, at, 2 * change if change >= 0 else -2 * change - 1, 3 if token == 0 else _order(previous)
+                    )
                     previous += change
     return _put(bits, at, 0, 0)
 

@@ -42,10 +42,14 @@ def _tokenise(residuals: np.ndarray, keys: np.ndarray) -> None:
     for i in range(len(keys)):
         folded = np.uint32(residuals[i] << 1 ^ residuals[i] >> 31)
         anchor = np.int32(keys[i] & 255)
-        top = np.float32(np.int32(folded >> 1 & ~(folded >> 9))).view(np.int32)  # the cleared bits keep it from rounding up
+        top = np.float32(np.int32(folded >> 1 & ~(folded >> 9))).view(
+            np.int32
+        )  # the cleared bits keep it from rounding up
         exponent = np.int32((top >> 23) - 126)
         mantissa = np.int32(folded >> np.uint32(max(exponent - 2, 0)) & 3)
-        fine = folded if folded < 8 else 4 * exponent - 4 + mantissa if folded < 64 else 2 * exponent + 8 + (mantissa >> 1)
+        fine = (
+            folded if folded < 8 else 4 * exponent - 4 + mantissa if folded < 64 else 2 * exponent + 8 + (mantissa >> 1)
+        )
         coarse = FINE_TOKENS + COARSE_TOKENS * (anchor - 1) + (folded if folded < 2 else exponent + 1)
         keys[i] = np.int32(keys[i] & 0xFF00) + np.int32(coarse if anchor else fine)
         residuals[i] = np.int32(folded)

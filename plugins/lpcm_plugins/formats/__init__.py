@@ -1,1 +1,1 @@
-"""Formats: the files that users have."""
+"""The files that users keep scans in. docs/formats.md says what comes back from each."""

@@ -87,7 +87,13 @@ class Beams:
             return self._write(cloud, sighting, *placed, is_organised, planes)
 
     def _write(
-        self, cloud: Cloud, sighting: Sighting, cells: np.ndarray, occupied: np.ndarray, is_organised: bool, planes: PlaneWriter
+        self,
+        cloud: Cloud,
+        sighting: Sighting,
+        cells: np.ndarray,
+        occupied: np.ndarray,
+        is_organised: bool,
+        planes: PlaneWriter,
     ) -> Placement:
         model, habits = self.model, self.habits
         assert habits
@@ -99,7 +105,9 @@ class Beams:
             mask, void = mask[:-1].reshape(occupied.shape), _void_of(cloud, sighting.rows)
         steps = choose_steps(model, habits, sighting.located, cloud.bound)
         shared = habits.keying.key == Key.AZIMUTH and habits.keying.width == 1 and habits.on_steps
-        scan, ranges = quantise(model, habits, steps, sighting.measured, sighting.located, sighting.firings, ranged, mask, void, shared)
+        scan, ranges = quantise(
+            model, habits, steps, sighting.measured, sighting.located, sighting.firings, ranged, mask, void, shared
+        )
         rounded = bool(model.decimals) and not steps.bound
         planes.raw(Role.GRID, _head(scan, sighting.motion, rounded, model))
         planes.list(Role.GRID, _steps_of(scan.firings))

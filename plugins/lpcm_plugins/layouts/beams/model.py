@@ -63,7 +63,9 @@ class Model:
         packer.count(self.mount is not None).reals([] if self.mount is None else self.mount.ravel())
         packer.integers(np.diff(self.sequence, prepend=0)).integers(self.staggers)
         # Like bytes side by side, for Deflate's sake.
-        return bytes(packer) + self.lasers.astype("<f8").view(np.uint8).reshape(CONSTANTS, -1, 8).swapaxes(1, 2).tobytes()
+        return (
+            bytes(packer) + self.lasers.astype("<f8").view(np.uint8).reshape(CONSTANTS, -1, 8).swapaxes(1, 2).tobytes()
+        )
 
     @classmethod
     def unpack(cls, data: bytes) -> "Model":

@@ -60,7 +60,9 @@ def tracked_sample(xyz: np.ndarray, rows: np.ndarray, size: int = TRACKED_POINTS
     return sample[(rows[sample] >= 0) & (np.abs(xyz[0, sample]) + np.abs(xyz[1, sample]) > NEAREST_TRACKED)]
 
 
-def _sighting(model: Model, habits: Habits, measured: np.ndarray, rows: np.ndarray, motion: Motion | None) -> Sighting | None:
+def _sighting(
+    model: Model, habits: Habits, measured: np.ndarray, rows: np.ndarray, motion: Motion | None
+) -> Sighting | None:
     if rows.max() < 0:
         return None
     located = locate(model, measured, rows)

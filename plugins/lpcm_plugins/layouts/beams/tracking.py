@@ -70,12 +70,16 @@ def _yawed(motion: Motion, terms: int, model: Model, azimuths: np.ndarray, momen
     bins = 4096
     places = np.rint(moments * bins / 4).astype(np.int64) % bins
     phases = 2 * math.pi * azimuths
-    spectrum = np.fft.fft(np.bincount(places, np.cos(phases), bins) + 1j * np.bincount(places, np.sin(phases), bins), 4 * bins)
-    peak = int(np.abs(spectrum[:: 1]).argmax())
+    spectrum = np.fft.fft(
+        np.bincount(places, np.cos(phases), bins) + 1j * np.bincount(places, np.sin(phases), bins), 4 * bins
+    )
+    peak = int(np.abs(spectrum[::1]).argmax())
     drift = ((peak + 2 * bins) % (4 * bins) - 2 * bins) / 16  # steps a sweep
     change = np.zeros(12)
     change[YAW_RATE] = drift
-    change[YAW] = np.angle(np.mean(np.exp(1j * (phases - 2 * math.pi * drift * moments)))) / (2 * math.pi) * (terms > YAW)
+    change[YAW] = (
+        np.angle(np.mean(np.exp(1j * (phases - 2 * math.pi * drift * moments)))) / (2 * math.pi) * (terms > YAW)
+    )
     return Motion(motion.clock, motion.terms + change.reshape(2, 6) * (model.handedness * 2 * math.pi / model.turn))
 
 
@@ -90,7 +94,9 @@ def ray_errors(model: Model, on_steps: bool, xyz: np.ndarray, rows: np.ndarray) 
     if on_steps:
         flat = np.hypot(xyz[0], xyz[1]) + 1e-9
         all_directions.append(np.array([-xyz[1], xyz[0], 0 * flat]) / flat)
-        all_errors.append((located.azimuths - np.rint(located.azimuths)) * flat * model.handedness * 2 * math.pi / model.turn)
+        all_errors.append(
+            (located.azimuths - np.rint(located.azimuths)) * flat * model.handedness * 2 * math.pi / model.turn
+        )
     return np.array(all_directions), np.array(all_errors)
 
 
@@ -98,7 +104,9 @@ def grid_errors(decimals: float, xyz: np.ndarray) -> Constraints:
     return np.broadcast_to(np.eye(3)[:, :, None], (3, *xyz.shape)), xyz - np.rint(xyz * decimals) / decimals
 
 
-def track(model: Model, start: Motion, on_steps: bool, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> Motion:
+def track(
+    model: Model, start: Motion, on_steps: bool, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray
+) -> Motion:
     """The motion of a sample of labelled points: first from the cones, then from each lattice in turn."""
     terms = 6 if start.clock == Clock.POINT_AZIMUTH and model.mount is None else 12
     cones, sides = cones_of(model)[:, rows], model.lasers[SIDE, rows]

@@ -12,7 +12,9 @@ LOST = 0.05  # a departure of this share of the range restarts the tracker
 
 
 @kernel
-def _track(mask: np.ndarray, points: np.ndarray, planes: np.ndarray, gains: np.ndarray, joining: bool, state: np.ndarray) -> None:
+def _track(
+    mask: np.ndarray, points: np.ndarray, planes: np.ndarray, gains: np.ndarray, joining: bool, state: np.ndarray
+) -> None:
     """`points` is (3, rows, columns), and `planes` is (4, rows, columns): range, face and two departures."""
     direction, speed = state[0], state[1]
     for row in range(mask.shape[0]):
@@ -24,8 +26,13 @@ def _track(mask: np.ndarray, points: np.ndarray, planes: np.ndarray, gains: np.n
             if not joining:
                 major = 0
                 for axis in (1, 2):
-                    major = axis if abs(np.int64(points[axis, row, j])) > abs(np.int64(points[major, row, j])) else major
-                planes[0, row, j], planes[1, row, j] = abs(points[major, row, j]), 2 * major + (points[major, row, j] < 0)
+                    major = (
+                        axis if abs(np.int64(points[axis, row, j])) > abs(np.int64(points[major, row, j])) else major
+                    )
+                planes[0, row, j], planes[1, row, j] = (
+                    abs(points[major, row, j]),
+                    2 * major + (points[major, row, j] < 0),
+                )
             size, face = np.int64(planes[0, row, j]), np.int64(planes[1, row, j]) % 6
             points[face >> 1, row, j] = np.int32(-size if face & 1 else size)
             strayed = 0.0

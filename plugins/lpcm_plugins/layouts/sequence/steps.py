@@ -36,7 +36,9 @@ def choose_lattices(cloud: Cloud, xyz: np.ndarray) -> list[Lattice]:
     step = 2 * error
     if error <= spacings[0] / 2:
         moves = np.abs(sample_of(xyz[:, 1:]) - sample_of(xyz[:, :-1])).max(axis=0, initial=0)
-        fine = max(float(np.quantile(np.append(moves, 0), 0.25)) / DETAIL, spacings[0] / 2, float(np.ptp(sample)) / 2**29)
+        fine = max(
+            float(np.quantile(np.append(moves, 0), 0.25)) / DETAIL, spacings[0] / 2, float(np.ptp(sample)) / 2**29
+        )
         step = 2.0 ** math.ceil(math.log2(min(max(fine, FINEST), COARSEST)))
     lattices = []
     for own in _own_lattices(cloud, xyz):

@@ -8,13 +8,17 @@ from ..motion import Clock, Motion, unmounted
 from ..tracking import cone_errors, jacobian, robust_weights, solve
 
 
-def lines(rows: np.ndarray, count: int, x: np.ndarray, y: np.ndarray, weights: np.ndarray, prior: float = 0.0) -> np.ndarray:
+def lines(
+    rows: np.ndarray, count: int, x: np.ndarray, y: np.ndarray, weights: np.ndarray, prior: float = 0.0
+) -> np.ndarray:
     """(2, count): the slope and intercept of y on x in each row. Where x hardly varies, the intercept is `prior`."""
     total = np.bincount(rows, weights, count) + 1e-300
     mean_x, mean_y = np.bincount(rows, weights * x, count) / total, np.bincount(rows, weights * y, count) / total
     dx = x - mean_x[rows]
     spread = np.bincount(rows, weights * dx * dx, count) / total + 1e-12 * mean_x**2 + 1e-300
-    slopes = (np.bincount(rows, weights * dx * (y - mean_y[rows]), count) / total + 1e-12 * mean_x * (mean_y - prior)) / spread
+    slopes = (
+        np.bincount(rows, weights * dx * (y - mean_y[rows]), count) / total + 1e-12 * mean_x * (mean_y - prior)
+    ) / spread
     return np.array([slopes, mean_y - slopes * mean_x])
 
 
@@ -24,7 +28,9 @@ def medians(rows: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
     return np.where(sizes, ranked.take(np.cumsum(sizes) - (sizes + 1) // 2, mode="clip"), 0)
 
 
-def robust_lines(rows: np.ndarray, count: int, x: np.ndarray, y: np.ndarray, rounds: int = 5) -> tuple[np.ndarray, np.ndarray]:
+def robust_lines(
+    rows: np.ndarray, count: int, x: np.ndarray, y: np.ndarray, rounds: int = 5
+) -> tuple[np.ndarray, np.ndarray]:
     """Lines that outliers do not move, and each point's error."""
     errors = y - x * medians(rows, count, y / x)[rows]
     for _ in range(rounds):
@@ -64,7 +70,9 @@ def remounted(mount: np.ndarray, change: np.ndarray) -> np.ndarray:
 
 def upright_mount(xyz: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     """A first mount, whose z axis is the direction in which each laser's points spread least."""
-    centres = np.array([np.bincount(rows, axis, count) for axis in xyz]) / np.maximum(np.bincount(rows, minlength=count), 1)
+    centres = np.array([np.bincount(rows, axis, count) for axis in xyz]) / np.maximum(
+        np.bincount(rows, minlength=count), 1
+    )
     spread = xyz - centres[:, rows]
     spread /= np.sqrt((spread**2).sum(axis=0)) + 1
     axis = np.linalg.eigh(spread @ spread.T)[1][:, 0]

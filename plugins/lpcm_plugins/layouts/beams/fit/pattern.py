@@ -58,7 +58,10 @@ def _as_organised(model: Model, rows: np.ndarray) -> Model | None:
         lines_ = rows.reshape(-1, count).T if group == count else rows.reshape(count, -1)
         sequence = np.array([np.bincount(line + 1, minlength=2)[1:].argmax() for line in lines_], np.int32)
         ordered = replace(model, sequence=sequence, group=group)
-        if len(set(sequence.tolist())) == count and np.mean((rows == organised(ordered, len(rows))[0])[rows >= 0]) > 0.95:
+        if (
+            len(set(sequence.tolist())) == count
+            and np.mean((rows == organised(ordered, len(rows))[0])[rows >= 0]) > 0.95
+        ):
             return ordered
     return None
 

@@ -75,7 +75,10 @@ class _Sample:
                 for values in (located.ranges / model.range_stride, located.azimuths)
             )
             firings = np.zeros(self._shape[2], np.int32)
-            self._integers[model.axes] = Cells(np.ones(self._shape, bool), firings, model.range_stride, 0, turns=turns), ranges
+            self._integers[model.axes] = (
+                Cells(np.ones(self._shape, bool), firings, model.range_stride, 0, turns=turns),
+                ranges,
+            )
         exact = cast(model, *self._integers[model.axes]).astype(np.float32) == self._wanted
         return exact.reshape(3, model.rows, -1).sum(axis=(0, 2))
 

@@ -54,7 +54,9 @@ def _grouped(guess: Guess | None, groups: np.ndarray, xyz: np.ndarray) -> _Laser
     sample = tracked_sample(xyz, rows, CONE_POINTS // 2)
     if len(sample) < 200:
         return None
-    return _Lasers(guess, rows, table, still_cones(xyz.take(sample, axis=1), rows[sample], len(kept), 3), np.zeros(len(rows)))
+    return _Lasers(
+        guess, rows, table, still_cones(xyz.take(sample, axis=1), rows[sample], len(kept), 3), np.zeros(len(rows))
+    )
 
 
 def _groupings(cloud: Cloud, returns: np.ndarray, spin: int) -> Iterator[_Lasers | None]:
@@ -127,7 +129,12 @@ def _with_lattices(model: Model, lasers: _Lasers, xyz: np.ndarray) -> tuple[Mode
     motion = lasers.fit.motion
     measured, moments = motion.undone(xyz, lasers.moments) if motion else (xyz, lasers.moments)
     sample = _on_cones(model, measured, lasers.rows, lasers.fit.noise, LATTICE_POINTS)
-    xyz, measured, rows, moments = xyz.take(sample, axis=1), measured.take(sample, axis=1), lasers.rows[sample], moments[sample]
+    xyz, measured, rows, moments = (
+        xyz.take(sample, axis=1),
+        measured.take(sample, axis=1),
+        lasers.rows[sample],
+        moments[sample],
+    )
     turn, stretch = find_turn(measured, rows, moving=bool(motion))
     if turn and motion:
         terms = motion.terms.copy()
@@ -146,7 +153,9 @@ def _with_lattices(model: Model, lasers: _Lasers, xyz: np.ndarray) -> tuple[Mode
         measured = motion.undone(xyz, moments)[0]
     if decimals := find_decimals(measured):
         if motion:
-            motion = refined(motion, 6, xyz.take(few, axis=1), moments[few], lambda q: grid_errors(decimals, q), 4, 1e-7)
+            motion = refined(
+                motion, 6, xyz.take(few, axis=1), moments[few], lambda q: grid_errors(decimals, q), 4, 1e-7
+            )
             measured = motion.undone(xyz, moments)[0]
     return replace(polished(model, measured, rows), decimals=decimals), motion, True
 
@@ -188,7 +197,9 @@ def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
         if not model.recipe:
             model = _trimmed(model, max(noise / 50, cloud.bound / 30 if not model.decimals else 0, 1e-9))
         fitted = replace(habits, keying=keying)
-        clocks = (Clock.FIRING_AZIMUTH, Clock.FIRING_NUMBER) if fitted.clock == Clock.FIRING_AZIMUTH else (fitted.clock,)
+        clocks = (
+            (Clock.FIRING_AZIMUTH, Clock.FIRING_NUMBER) if fitted.clock == Clock.FIRING_AZIMUTH else (fitted.clock,)
+        )
         for clock in clocks:
             near = (rows >= 0) & (np.abs(locate(model, measured, rows).lifts) <= fitted.reach)
             yield model, replace(fitted, clock=clock, doubtful=1 - near.sum() / returns.sum())

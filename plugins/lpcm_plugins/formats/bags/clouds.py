@@ -1,0 +1,162 @@
+"""PointCloud2 messages as scans. The bytes around the points are kept, so a message comes back as it was."""
+
+import functools
+import math
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lpcm_core.errors import LpcmError
+from lpcm_core.scans import Scan, Track
+
+from ..casting import cast, in_metres, packed, widened
+
+CLOUD = "sensor_msgs/msg/PointCloud2"
+TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "b1"], start=1))
+CODES = {type: code for code, type in TYPES.items()}
+DEFAULT_FRAME = "lidar"
+
+
+class _Wire:
+    """Reads ROS 1's serialisation, or CDR, which aligns each number."""
+
+    def __init__(self, data: bytes, encoding: str) -> None:
+        self._data, self._cdr = data, encoding == "cdr"
+        self._order = ">" if self._cdr and data[1:2] == b"\0" else "<"
+        self.at = 4 * self._cdr
+
+    def number(self, code: str) -> int:
+        size = struct.calcsize(code)
+        self.at += size + (-self.at % size if self._cdr else 0)
+        return struct.unpack_from(self._order + code, self._data, self.at - size)[0]
+
+    def text(self) -> str:
+        size = self.number("I")
+        self.at += size
+        return self._data[self.at - size : self.at].rstrip(b"\0").decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class _Head:
+    """A message up to its first point."""
+
+    stamp_ns: int
+    frame: str
+    height: int
+    width: int
+    type: np.dtype
+    row_step: int
+    start: int
+    size: int
+
+    @classmethod
+    def parse(cls, data: bytes, encoding: str) -> "_Head":
+        wire = _Wire(data, encoding)
+        try:
+            if encoding == "ros1":
+                wire.number("I")
+            stamp_ns = wire.number("I" if encoding == "ros1" else "i") * 10**9 + wire.number("I")
+            frame, height, width = wire.text(), wire.number("I"), wire.number("I")
+            fields = [(wire.text(), *map(wire.number, "IBI")) for _ in range(wire.number("I"))]
+            order, point_step, row_step, size = ">" if wire.number("B") else "<", *map(wire.number, "III")
+        except struct.error as fault:
+            raise LpcmError("it is cut short") from fault
+        return cls(stamp_ns, frame, height, width, _record(tuple(fields), order, point_step), row_step, wire.at, size)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * self.type.itemsize
+
+
+@functools.lru_cache(maxsize=64)
+def _record(fields: tuple[tuple[Any, ...], ...], order: str, size: int) -> np.dtype:
+    """A field that overlaps an earlier one, or repeats its name, is left to the bytes that hold it."""
+    kept: dict[str, tuple[np.dtype, int]] = {}
+    for name, offset, code, count in fields:
+        if code not in TYPES:
+            raise LpcmError(f"its field {name!r} has the unknown type {code}")
+        end = offset + int(TYPES[code][1]) * max(count, 1)
+        if end > size and count:
+            raise LpcmError(f"its field {name!r} lies outside its point_step of {size}")
+        free = all(end <= at or at + type.itemsize <= offset for type, at in kept.values())
+        if name and name not in kept and free and end <= size:
+            kept[name] = np.dtype((order + TYPES[code], (count,) * (count > 1))), offset
+    formats, offsets = [type for type, _ in kept.values()], [at for _, at in kept.values()]
+    return np.dtype({"names": list(kept), "formats": formats, "offsets": offsets, "itemsize": size})
+
+
+def scan_of(data: bytes, encoding: str) -> Scan | None:
+    """None for an empty message that names no coordinates. Row padding follows the trailer's other bytes."""
+    head = _Head.parse(data, encoding)
+    if not head.size and not head.height * head.width and not {"x", "y", "z"} <= set(head.type.names or ()):
+        return None
+    step = head.size // head.height if head.height else head.row_bytes
+    padded = head.row_step == step > head.row_bytes
+    if head.start + head.size > len(data) or head.size != head.height * step or not (step == head.row_bytes or padded):
+        raise LpcmError(f"its {head.height} x {head.width} points of {head.type.itemsize} bytes disagree with its data")
+    if not head.type.itemsize:
+        raise LpcmError("its point_step is 0")
+    rows = np.frombuffer(data, np.uint8, head.size, head.start).reshape(head.height, step)
+    points = np.ascontiguousarray(rows[:, : head.row_bytes]).reshape(-1).view(head.type)
+    points = points if head.height == 1 else points.reshape(head.height, head.width)
+    trailer = data[head.start + head.size :] + rows[:, head.row_bytes :].tobytes()
+    return Scan(points, "", head.stamp_ns, track=Track(frame=head.frame), header=data[: head.start], trailer=trailer)
+
+
+def message_of(scan: Scan, encoding: str) -> bytes:
+    """The message that a scan came from, if it has its header and all its fields; otherwise a new one."""
+    head = _Head.parse(scan.header, encoding) if scan.header else None
+    if head is None or head.type != scan.points.dtype:
+        return _built(scan, head.frame if head else frame_of(scan), encoding)
+    padding = head.size - head.height * head.row_bytes
+    rows = scan.points.reshape(-1).view(np.uint8).reshape(head.height, head.row_bytes)
+    if padding:
+        rows = np.hstack([rows, np.frombuffer(scan.trailer[-padding:], np.uint8).reshape(head.height, -1)])
+    return b"".join([scan.header, rows.reshape(-1).data, scan.trailer[: len(scan.trailer) - padding]])
+
+
+def frame_of(scan: Scan) -> str:
+    return scan.track.frame if scan.track.frame and "[" not in scan.track.frame else DEFAULT_FRAME
+
+
+@functools.cache
+def types_of(encoding: str) -> Any:
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+    store = get_typestore(Stores.ROS1_NOETIC if encoding == "ros1" else Stores.ROS2_HUMBLE)
+    if "tf2_msgs/msg/TFMessage" not in store.types:
+        store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))
+    return store
+
+
+def header_of(stamp_ns: int, frame: str, encoding: str) -> Any:
+    types = types_of(encoding).types
+    if not -(1 << 31) * (encoding != "ros1") <= stamp_ns // 10**9 < 1 << 31:
+        raise LpcmError(f"a ROS header cannot hold the stamp {stamp_ns} ns")
+    stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
+    return types["std_msgs/msg/Header"](*[0] * (encoding == "ros1"), stamp, frame)
+
+
+def serialised(message: Any, type: str, encoding: str) -> bytes:
+    store = types_of(encoding)
+    return bytes((store.serialize_ros1 if encoding == "ros1" else store.serialize_cdr)(message, type))
+
+
+def _built(scan: Scan, frame: str, encoding: str) -> bytes:
+    def storable(type: np.dtype) -> np.dtype:
+        return widened(type) if CODES.get(widened(type).str[1:], 9) <= 8 else np.dtype("<f8")
+
+    points, types = in_metres(scan), types_of(encoding).types
+    points = cast(points, packed(points.dtype, storable), "PointCloud2")
+    fields = [
+        types["sensor_msgs/msg/PointField"](name, offset, CODES[type.base.str[1:]], math.prod(type.shape))
+        for name, (type, offset, *_) in (points.dtype.fields or {}).items()
+    ]
+    height, width = points.shape if points.ndim == 2 else (1, points.size)
+    dense, data = bool(np.isfinite(scan.xyz()).all()), points.reshape(-1).view(np.uint8)
+    header, step = header_of(scan.stamp_ns or 0, frame, encoding), points.itemsize
+    return serialised(
+        types[CLOUD](header, height, width, fields, False, step, step * width, data, dense), CLOUD, encoding
+    )

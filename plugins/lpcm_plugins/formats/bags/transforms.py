@@ -1,0 +1,140 @@
+"""Finds a cloud's poses among a bag's odometry, pose and transform messages."""
+
+import logging
+from array import array
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lpcm_core.errors import LpcmError
+from lpcm_core.poses import Trajectory, pose_of
+
+from .clouds import types_of
+from .journal import Channel, Entry, Message
+
+TRANSFORMS = "tf2_msgs/msg/TFMessage"
+TRANSFORM_TYPES = (TRANSFORMS, "tf/msg/tfMessage")
+POSE_TYPES = ("nav_msgs/msg/Odometry", "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
+
+log = logging.getLogger("lpcm")
+Poser = Callable[[int], np.ndarray | None]  # from a stamp to world-from-sensor
+
+
+def tells_poses(channel: Channel) -> bool:
+    return channel.type in TRANSFORM_TYPES + POSE_TYPES and channel.encoding in ("ros1", "cdr")
+
+
+@dataclass
+class _Edge:
+    """The poses of one frame in its parent."""
+
+    parent: str
+    child: str
+    topic: str
+    stamps_ns: array = field(default_factory=lambda: array("q"))
+    rows: array = field(default_factory=lambda: array("d"))
+
+    def add(self, header: Any, q: Any, t: Any) -> None:
+        row = (q.x, q.y, q.z, q.w, t.x, t.y, t.z)
+        if abs(sum(value * value for value in row[:4]) - 1) < 0.01 and abs(sum(row)) < 1e100:
+            self.stamps_ns.append(header.stamp.sec * 10**9 + header.stamp.nanosec)
+            self.rows.extend(row)
+
+    @cached_property
+    def fixed(self) -> bool:
+        """ROS 1 repeats static transforms on /tf."""
+        return self.topic.endswith("tf_static") or not np.ptp(np.reshape(self.rows, (-1, 7)), axis=0).any()
+
+    @cached_property
+    def _trajectory(self) -> Trajectory:
+        return Trajectory(np.array(self.stamps_ns), np.reshape(self.rows, (-1, 7)))
+
+    def at(self, stamp_ns: int) -> np.ndarray | None:
+        if self.fixed:
+            return pose_of(np.divide(self.rows[-7:-3], np.linalg.norm(self.rows[-7:-3])), self.rows[-3:])
+        return self._trajectory.at(stamp_ns)
+
+
+def _along(edges: list[_Edge], stamp_ns: int) -> np.ndarray | None:
+    pose = np.eye(4)
+    for edge in edges:
+        if (step := edge.at(stamp_ns)) is None:
+            return None
+        pose = step @ pose
+    return pose
+
+
+class Transforms:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        edges: dict[tuple[bool, str], _Edge] = {}
+        channels: dict[int, Channel] = {}
+        for entry in entries:
+            if isinstance(entry, Channel):
+                channels[entry.id] = entry
+            elif isinstance(entry, Message) and tells_poses(channel := channels[entry.channel]):
+                in_tree = channel.type in TRANSFORM_TYPES
+                for stamped, rotation, translation in _stamped(entry.data, channel):
+                    parent, child = (
+                        stamped.header.frame_id.lstrip("/"),
+                        getattr(stamped, "child_frame_id", "").lstrip("/"),
+                    )
+                    if (key := (in_tree, child if in_tree else channel.topic)) not in edges:
+                        edges[key] = _Edge(parent, child, channel.topic)
+                    if edges[key].parent == parent:
+                        edges[key].add(stamped.header, rotation, translation)
+        self._tree = {name: edge for (in_tree, name), edge in edges.items() if in_tree and edge.rows}
+        self._topics = {name: edge for (in_tree, name), edge in edges.items() if not in_tree and edge.rows}
+
+    def _chain(self, frame: str, only_fixed: bool) -> list[_Edge]:
+        chain: list[_Edge] = []
+        while (edge := self._tree.get(frame)) and (edge.fixed or not only_fixed) and len(chain) < len(self._tree):
+            chain.append(edge)
+            frame = edge.parent
+        return chain
+
+    def _through(self, edge: _Edge, frame: str, trusted: bool) -> Poser | None:
+        """Poses from a topic. One that names no body is taken to move the body that the sensor is fixed to."""
+        up, down = self._chain(frame, True), self._chain(edge.child, True)
+        root, other = up[-1].parent if up else frame, down[-1].parent if down else edge.child
+        if frame == edge.parent or (edge.child and root != other and not trusted):
+            return None
+        sensor, body = _along(up, 0), _along(down, 0)
+        assert sensor is not None and body is not None
+        mount = np.linalg.inv(body) @ sensor if root == other or not edge.child else np.eye(4)
+        return lambda stamp_ns: None if (pose := edge.at(stamp_ns)) is None else pose @ mount
+
+    def poser(self, frame: str, topic: str, chosen: str | None) -> Poser | None:
+        """The poses of the cloud `topic`, from the one source that can serve or from the `chosen` topic."""
+        frame = frame.lstrip("/")
+        found = {name: self._through(edge, frame, name == chosen) for name, edge in self._topics.items()}
+        chain = self._chain(frame, False)
+        if moving := [edge for edge in chain if not edge.fixed]:
+            found[moving[0].topic] = lambda stamp_ns: _along(chain, stamp_ns)
+        usable = [name for name, poser in found.items() if poser]
+        if chosen and chosen not in usable:
+            raise LpcmError(f"{chosen} gives no poses for {topic}; topics that may: {', '.join(found) or 'none'}")
+        if chosen or len(usable) == 1:
+            return found[chosen or usable[0]]
+        if usable:
+            log.warning("%s is stored without poses: choose one of %s with --poses", topic, ", ".join(usable))
+        elif found:
+            log.warning("%s is stored without poses: no transform links its frame to %s", topic, ", ".join(found))
+        return None
+
+
+def _stamped(data: bytes, channel: Channel) -> list[tuple[Any, Any, Any]]:
+    """Each pose of a message: what holds its header, its rotation and its translation. A broken message has none."""
+    from rosbags.serde import SerdeError
+
+    store, type = types_of(channel.encoding), TRANSFORMS if channel.type in TRANSFORM_TYPES else channel.type
+    try:
+        message = (store.deserialize_ros1 if channel.encoding == "ros1" else store.deserialize_cdr)(data, type)
+    except (SerdeError, AssertionError, ValueError, IndexError):
+        return []
+    if type == TRANSFORMS:
+        return [(each, each.transform.rotation, each.transform.translation) for each in message.transforms]
+    pose = getattr(message.pose, "pose", message.pose)
+    return [(message, pose.orientation, pose.position)]

@@ -1,0 +1,41 @@
+"""NumPy arrays: structured with x, y and z, or rows of floats."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from lpcm_core.contracts import Input
+from lpcm_core.errors import LpcmError, NoScans
+from lpcm_core.scans import Scan
+from lpcm_core.schema import AXES, flatten
+
+from .casting import in_metres
+
+WIDEST_ROW = 32  # wider rows are an image or a table of features
+MATRICES = ((3, 3), (3, 4), (4, 4))
+
+
+class Npy:
+    def read(self, source: Input) -> Iterator[Scan]:
+        try:
+            array = np.lib.format.open_memmap(source.path, "r")
+        except ValueError as fault:
+            raise (NoScans if "objects" in str(fault) else LpcmError)(
+                f"it is not an array of points: {fault}"
+            ) from fault
+        if array.dtype.names and not set(AXES) <= set(array.dtype.names):
+            raise NoScans(f"the points need fields x, y and z; found: {', '.join(array.dtype.names)}")
+        rows = array.dtype.kind == "f" and array.ndim in (2, 3) and 3 <= array.shape[-1] <= WIDEST_ROW
+        poses = array.shape[-2:] in MATRICES or "pose" in source.path.name.lower()
+        if not array.dtype.names and (not rows or (poses and not source.alone)):
+            raise NoScans(f"an array of {array.dtype} in the shape {array.shape} is not a scan")
+        yield Scan(array, source.name, header=b"" if array.dtype.names else b"rows")
+
+    def write(self, scan: Scan, path: Path, max_error: float) -> None:
+        points = scan.points if scan.header else in_metres(scan)
+        if points.dtype.fields and (offsets := [field[1] for field in points.dtype.fields.values()]) != sorted(offsets):
+            names = sorted(points.dtype.fields, key=lambda name: (points.dtype.fields or {})[name][1])
+            points = flatten(points)[2].view(points.dtype[names]).reshape(points.shape)  # .npy lists fields by offset
+        with path.open("wb") as file:
+            np.save(file, points)

@@ -1,0 +1,163 @@
+"""The Point Cloud Library's files: ascii, binary and binary_compressed."""
+
+import math
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lpcm_core.contracts import Input
+from lpcm_core.errors import LpcmError
+from lpcm_core.scans import Scan
+
+from . import text
+from .casting import cast, in_metres, packed, widened
+
+DATA_LINE = re.compile(rb"^[ \t]*DATA[ \t]+(\w+)[ \t\r]*(\n|\Z)", re.MULTILINE | re.IGNORECASE)
+SIZES = struct.Struct("<II")  # compressed, and whole
+MOST_EXPANSION = 128  # LZF cannot do better
+
+
+@dataclass(frozen=True)
+class Header:
+    type: np.dtype
+    shape: tuple[int, ...]
+    encoding: str
+    viewpoint: str
+
+    @classmethod
+    def parse(cls, header: bytes) -> "Header":
+        lines = [line.split() for line in header.decode("utf-8-sig", "replace").splitlines()]
+        entries = {words[0].upper(): words[1:] for words in lines if words}
+        try:
+            names, encoding = entries["FIELDS"], entries["DATA"][0].lower()
+            counts = map(int, entries.get("COUNT", ["1"] * len(names)))
+            fields = list(zip(names, entries["TYPE"], entries["SIZE"], counts, strict=True))
+            height, width = (int(entries.get(key, ["1"])[0]) for key in ("HEIGHT", "WIDTH"))
+            count = int(entries["POINTS"][0]) if "POINTS" in entries else height * width
+            type = _record(fields, keep_padding=encoding == "binary")
+        except KeyError as fault:
+            raise LpcmError(f"its header has no {fault.args[0]} line") from fault
+        except (ValueError, TypeError, IndexError) as fault:
+            raise LpcmError(f"its header's FIELDS, SIZE, TYPE, COUNT or POINTS is broken: {fault}") from fault
+        if encoding not in ("ascii", "binary", "binary_compressed") or count < 0 or not type.itemsize:
+            raise LpcmError(f"its header has DATA {encoding} and POINTS {count}")
+        shape = (height, width) if height > 1 and height * width == count else (count,)
+        return cls(type, shape, encoding, " ".join(entries.get("VIEWPOINT", "0001000")))
+
+    def build(self) -> bytes:
+        names = self.type.names or ()
+        if unfit := [name for name in names if name.split() != [name]]:
+            raise LpcmError(f"PCD cannot name a field {unfit[0]!r}; leave it out with --fields")
+        fields, count = [self.type[name] for name in names], math.prod(self.shape)
+        height = self.shape[0] if len(self.shape) == 2 and count else 1
+        lines = [
+            "# .PCD v0.7 - Point Cloud Data file format\nVERSION 0.7",
+            "FIELDS " + " ".join(names),
+            "SIZE " + " ".join(str(field.base.itemsize) for field in fields),
+            "TYPE " + " ".join(field.base.kind.upper() for field in fields),
+            "COUNT " + " ".join(str(math.prod(field.shape)) for field in fields),
+            f"WIDTH {count // height}\nHEIGHT {height}\nVIEWPOINT {self.viewpoint}\nPOINTS {count}",
+            f"DATA {self.encoding}\n",
+        ]
+        return "\n".join(lines).encode()
+
+
+def _record(fields: list[tuple[str, str, str, int]], keep_padding: bool) -> np.dtype:
+    names: list[str] = []
+    formats, offsets, size = [], [], 0
+    for name, kind, width, count in fields:
+        type = np.dtype((f"<{dict(F='f', I='i', U='u').get(kind.upper(), '?')}{int(width)}", (count,) * (count != 1)))
+        if count and not (name == "_" and keep_padding):
+            names.append(f"{name}_{len(names)}" if name in names else name)
+            formats.append(type)
+            offsets.append(size)
+        size += type.itemsize
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
+
+
+def _with_colours(type: np.dtype, colour: str) -> np.dtype:
+    names = type.names or ()
+    return np.dtype(
+        [(name, colour if name in ("rgb", "rgba") and type[name] == "<f4" else type[name]) for name in names]
+    )
+
+
+def _read_text(body: bytes, type: np.dtype, count: int) -> tuple[np.ndarray, bytes]:
+    lines, rest = text.split_lines(body, count)
+    if len(lines) and not rest and not body[-1:].isspace() and len(lines[-1].split()) < len(lines[0].split()):
+        raise LpcmError("it is cut short in its last point")
+    points = text.parse_points(lines, _with_colours(type, "<f8"))
+    # PCL prints a packed colour as its integer under TYPE F, and float32 would round that.
+    colours = [points[name] for name in type.names or () if points.dtype[name] != type[name]]
+    packed_colour = any(((c == np.rint(c)) & (c >= 0) & (c < 2**32)).all() and (c >= 2**24).any() for c in colours)
+    return points.astype(_with_colours(type, "<u4") if packed_colour else type), rest
+
+
+def _read_compressed(body: bytes, type: np.dtype, count: int) -> tuple[np.ndarray, bytes]:
+    import lzf
+
+    points = np.empty(0, type)
+    if not count:
+        return points, body
+    size, whole = SIZES.unpack_from(body.ljust(SIZES.size))
+    if len(body) < SIZES.size + size:
+        raise LpcmError(f"it is cut short: {len(body)} bytes of points")
+    try:
+        fits = whole == count * type.itemsize <= MOST_EXPANSION * size
+        data = lzf.decompress(body[SIZES.size : SIZES.size + size], whole) if fits else None
+    except ValueError:
+        data = None
+    if data is None or len(data) != whole:
+        raise LpcmError("its compressed points do not match its header")
+    points = np.empty(count, type)
+    for name, (field, offset, *_) in (type.fields or {}).items():
+        points[name] = np.frombuffer(data, field, count, count * offset)
+    return points, body[SIZES.size + size :]
+
+
+def read_binary(body: bytes, type: np.dtype, count: int) -> tuple[np.ndarray, bytes]:
+    if len(body) < count * type.itemsize:
+        raise LpcmError(f"it is cut short: {len(body) // type.itemsize} of {count} points")
+    return np.frombuffer(body, type, count), body[count * type.itemsize :]
+
+
+def _compressed(points: np.ndarray) -> bytes:
+    import lzf
+
+    data = b"".join(points[name].tobytes() for name in points.dtype.names or ())
+    squeezed = lzf.compress(data, len(data) + len(data) // 16 + 64) if data else b""
+    return SIZES.pack(len(squeezed), len(data)) + squeezed if data else b""
+
+
+class Pcd:
+    def read(self, source: Input) -> Iterator[Scan]:
+        data = source.path.read_bytes()
+        if not (found := DATA_LINE.search(data, 0, 1 << 20)):
+            raise LpcmError("it is empty" if not data else "it is not a PCD file, or is cut short: no DATA line")
+        header = Header.parse(data[: found.end()])
+        read = {"ascii": _read_text, "binary": read_binary, "binary_compressed": _read_compressed}[header.encoding]
+        points, trailer = read(data[found.end() :], header.type, math.prod(header.shape))
+        yield Scan(points.reshape(header.shape), source.name, header=data[: found.end()], trailer=trailer)
+
+    def write(self, scan: Scan, path: Path, max_error: float) -> None:
+        points, head, tail = in_metres(scan), scan.header, scan.trailer
+        header = Header.parse(head) if head else Header(np.dtype([]), (), "binary", "0 0 0 1 0 0 0")
+        if points.dtype not in (header.type, _with_colours(header.type, "<u4")):
+            points = cast(points, packed(points.dtype, _storable), "PCD")
+            head, tail = Header(points.dtype, points.shape, header.encoding, header.viewpoint).build(), b""
+        points = points.reshape(-1)
+        with path.open("wb") as file:
+            file.write(head)
+            if header.encoding == "ascii":
+                text.write_points(file, points, text.newline_of(head))
+            else:
+                file.write(points.view(np.uint8).data if header.encoding == "binary" else _compressed(points))
+            file.write(tail)
+
+
+def _storable(type: np.dtype) -> np.dtype:
+    return widened(type) if type.kind in "biuf" and type.itemsize <= 8 else np.dtype("<f8")

@@ -1,0 +1,79 @@
+"""The `lpcm` command. Each command is a thin layer that imports what it needs when it runs."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from lpcm_core.errors import LpcmError
+
+from . import coding, inspecting
+from .printing import note, printable
+
+app = typer.Typer(
+    help="LPCM stores LiDAR scan sequences: small, fast and exact.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (coding, inspecting):
+    app.add_typer(module.app)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"lpcm {version('lpcm')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"lpcm: {printable(record.getMessage())}")
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command, and return its exit status."""
+    log = logging.getLogger("lpcm")
+    log.addHandler(notes := _Notes())
+    log.setLevel(logging.INFO)
+    try:
+        status = app(list(arguments) or ["--help"], "lpcm", standalone_mode=False)
+        if status == 130:
+            note("lpcm: interrupted; nothing was written")
+        return status or 0
+    except LpcmError as fault:
+        message, status = str(fault), 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as fault:
+        message, status = ": ".join(str(part) for part in (fault.filename, fault.strerror or fault) if part), 1
+    except MemoryError:
+        message, status = "not enough memory", 1
+    except typer.TyperException as fault:
+        message, status = getattr(fault, "format_message", fault.__str__)(), 2
+    finally:
+        log.removeHandler(notes)
+    note(f"lpcm: error: {printable(message)}")
+    return status
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged output is removed
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers are LPCM's own threads
+    sys.exit(run(sys.argv[1:]))

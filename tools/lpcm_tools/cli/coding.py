@@ -1,0 +1,184 @@
+"""encode, decode, verify, recover and demo."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lpcm_core.errors import LpcmError
+
+from ..progress import shown
+from . import options as o
+from .printing import note, plural, print_json, printable, size_text
+
+app = typer.Typer()
+
+
+def _report(file: str | Path, original: int, seconds: float) -> None:
+    from ..summary import summarise
+
+    summary = summarise(file, sampled_gops=0)
+    for track in summary.tracks if len(summary.tracks) + bool(summary.attachments) > 1 else ():
+        note(
+            f"track {printable(track.name) or '(top folder)'}: {plural(track.scans, 'scan')}, {size_text(track.bytes)}"
+        )
+    if summary.attachments:
+        sizes = f"{size_text(summary.attachment_bytes)} to {size_text(summary.attachment_stored_bytes)}"
+        note(f"{plural(summary.attachments, 'attachment')}: {sizes}")
+    scans = plural(sum(track.scans for track in summary.tracks), "scan")
+    rate = (
+        f"{8 * (summary.bytes - summary.attachment_stored_bytes) / summary.points:.2f} bpp, " if summary.points else ""
+    )
+    sizes = f"{size_text(original)} to {size_text(summary.bytes)}, ratio {original / summary.bytes:.1f}"
+    print(f"{scans}, {sizes}, {rate}{seconds:.1f} s")
+
+
+@app.command()
+def encode(
+    input: o.Input,
+    output: o.Output,
+    preset: Annotated[str, o.text_option("NAME", "fast, best or paper.")] = "fast",
+    max_error: Annotated[float | None, o.length_option("How far a point may move. Lossless by default.")] = None,
+    fields: o.Fields = None,
+    scans_only: o.ScansOnly = False,
+    reorder: Annotated[bool, typer.Option("--reorder", help="Give up the order of the points.")] = False,
+    poses: o.Poses = None,
+    track: o.TrackName = None,
+    bin_fields: o.BinFields = None,
+    layout: Annotated[str | None, o.text_option("PLUGIN", "Replaces the preset's layout.")] = None,
+    intra: Annotated[str | None, o.text_option("PLUGINS", "Predictors for I-frames, or 'none'.")] = None,
+    inter: Annotated[str | None, o.text_option("PLUGINS", "Predictors for other frames, or 'none'.")] = None,
+    coder: Annotated[str | None, o.text_option("PLUGIN", "Such as zstd:level=19.")] = None,
+    gop: Annotated[int | None, typer.Option(metavar="N", help="Scans in a GOP.")] = None,
+    gop_shape: Annotated[str | None, o.text_option("SHAPE", "ibp, ibi or low-delay.")] = None,
+    weights: Annotated[list[str] | None, o.text_option("FILE", "Weights from `lpcm train`. May be repeated.")] = None,
+    workers: o.Workers = None,
+    cluster: o.Cluster = None,
+    force: o.Force = False,
+) -> None:
+    """Store a scan, a bag or a folder in one LPCM file."""
+    start = time.perf_counter()
+    from .. import encoding
+    from ..files.inputs import Wishes
+
+    wishes = Wishes(scans_only, poses, track, bin_fields, reorder)
+    plugins = {"layout": layout, "intra": intra, "inter": inter, "coder": coder, "weights": weights}
+    with o.executor_at(cluster, workers) as (executor, workers):
+        size = encoding.encode(
+            input,
+            output,
+            wishes,
+            force=force,
+            executor=executor,
+            progress=shown,
+            preset=preset,
+            max_error=max_error,
+            fields=o.names(fields),
+            gop=gop,
+            gop_shape=gop_shape,
+            workers=workers,
+            **plugins,
+        )
+    _report(output, size, time.perf_counter() - start)
+
+
+@app.command()
+def decode(
+    file: o.File,
+    output: o.Output,
+    format: Annotated[
+        str | None, o.text_option("NAME", "Convert the scans: npy, pcd, ply, bin, las, laz, bag, mcap.")
+    ] = None,
+    frames: o.Frames = None,
+    track: o.TrackName = None,
+    fields: o.Fields = None,
+    max_error: Annotated[float | None, o.length_option("How far a conversion may move a point.")] = None,
+    workers: o.Workers = None,
+    cluster: o.Cluster = None,
+    force: o.Force = False,
+) -> None:
+    """Restore what was stored into a folder, or convert its scans."""
+    start = time.perf_counter()
+    from .. import decoding
+
+    with o.executor_at(cluster, workers) as (executor, workers):
+        count = decoding.decode(
+            file,
+            output,
+            format=format,
+            frames=frames,
+            track=track,
+            fields=o.names(fields),
+            max_error=max_error or 0.0,
+            force=force,
+            workers=workers,
+            executor=executor,
+            progress=shown,
+        )
+    print(f"{plural(count, 'scan')} in {printable(output)}, {time.perf_counter() - start:.1f} s")
+
+
+@app.command()
+def verify(
+    file: o.File,
+    against: Annotated[str | None, o.text_option("INPUT", "Also check that all of this is in the file.")] = None,
+    scans_only: o.ScansOnly = False,
+    fields: o.Fields = None,
+    track: o.TrackName = None,
+    bin_fields: o.BinFields = None,
+    workers: o.Workers = None,
+    cluster: o.Cluster = None,
+) -> None:
+    """Check every checksum and every decoded hash. With --against, repeat the options that left something out."""
+    from .. import verifying
+    from ..files.inputs import NO_POSES, Wishes
+
+    wishes = Wishes(scans_only, NO_POSES, track, bin_fields)
+    with o.executor_at(cluster, workers) as (executor, workers):
+        count = verifying.verify(
+            file, against, wishes, fields=o.names(fields), workers=workers, executor=executor, progress=shown
+        )
+    print(f"ok: {plural(count, 'scan')}" + (f", and all of {printable(against)} is in the file" if against else ""))
+
+
+@app.command()
+def recover(file: o.File, output: o.Output, json: o.Json = False, force: o.Force = False) -> int:
+    """Save what is whole in a cut or damaged file. Exits 0 if all was saved, 3 if part was, 1 if nothing was."""
+    from .. import recovering
+
+    recovery = recovering.recover(file, output, force=force, progress=shown)
+    if json:
+        print_json(recovery)
+    else:
+        for line in recovery.damage:
+            note(line)
+        print(f"saved {plural(recovery.saved_scans, 'scan')}")
+        for name, numbers in recovery.lost_scans.items():
+            print(f"lost from track {printable(repr(name))}: scans {', '.join(map(str, numbers))}")
+        for path in recovery.lost_attachments:
+            print(f"lost, or kept only in part: {printable(path)}")
+        if not recovery.end_known:
+            print("the file's index is missing: whatever followed its last whole record is lost")
+    return 0 if recovery.complete else 3
+
+
+@app.command()
+def demo(
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="DIR", help="Keep the files here.")] = None,
+    scans: Annotated[int, typer.Option(min=1, metavar="N", help="Scans to simulate.")] = 16,
+    force: o.Force = False,
+) -> None:
+    """Encode, decode and check a simulated drive."""
+    from ..demo import run_demo
+    from ..files.staging import staged_folder
+
+    start = time.perf_counter()
+    note(f"Simulating {plural(scans, 'scan')} of a 64-laser sensor in a street. This data is synthetic.")
+    with staged_folder(output, force) if output else tempfile.TemporaryDirectory() as folder:
+        size, exact = run_demo(Path(folder), scans, shown)
+        if not exact:
+            raise LpcmError("the restored drive differs from the original")
+        _report(Path(folder, "drive.lpcm"), size, time.perf_counter() - start)
+    print("The synthetic drive came back byte for byte. Next: lpcm encode YOUR_SCANS -o scans.lpcm")

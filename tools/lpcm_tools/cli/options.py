@@ -1,0 +1,72 @@
+"""The options that several commands share, and their parsers."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Annotated, Any
+
+import typer
+
+from lpcm_core.errors import LpcmError, missing_extra
+
+UNITS = {"um": -6, "µm": -6, "mm": -3, "cm": -2, "m": 0, "km": 3}
+
+
+def length(text: str) -> float:
+    """Metres, from text such as "2mm"."""
+    found = re.fullmatch(r"(\d+\.?\d*(?:e-?\d{1,2})?|\.\d+) *(\D*)", text.strip().lower())
+    if not found or (found[2] not in UNITS and Decimal(found[1])):
+        raise typer.BadParameter(f"{text!r} is not a length with a unit, such as 2mm, 1.5cm or 0.1m")
+    return float(Decimal(found[1]).scaleb(UNITS.get(found[2], 0)))
+
+
+def span(text: str) -> slice:
+    if not (found := re.fullmatch(r"(-?\d+)?(?:(:)(-?\d+)?(?::([1-9]\d*))?)?", text.replace(" ", ""))) or not found[0]:
+        raise typer.BadParameter(f"{text!r} is not a scan's number or a range such as 10:20")
+    start, stop, step = (None if word is None else int(word) for word in found.group(1, 3, 4))
+    return slice(start, stop, step) if found[2] else slice(start, (start or 0) + 1 or None)
+
+
+def names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def length_option(help: str) -> Any:
+    return typer.Option(parser=length, metavar="LENGTH", help=help)
+
+
+def text_option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="An LPCM file, or its URL.")]
+Input = Annotated[str, typer.Argument(metavar="INPUT", help="A scan file, a bag or a folder, or its URL.")]
+Output = Annotated[str, typer.Option("--output", "-o", metavar="PATH", help="Where to write.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace what is there.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads. All cores by default.")]
+Cluster = Annotated[str | None, text_option("ADDRESS", "Work on the Dask cluster with this scheduler.")]
+TrackName = Annotated[str | None, typer.Option("--track", metavar="NAME", help="Only this track: a folder or a topic.")]
+Frames = Annotated[slice | None, typer.Option(parser=span, metavar="A:B", help="Only these scans, counted from 0.")]
+Fields = Annotated[str | None, text_option("NAMES", "Keep only these fields, such as x,y,z.")]
+ScansOnly = Annotated[bool, typer.Option("--scans-only", help="Leave out other files, other topics and labels.")]
+BinFields = Annotated[str | None, text_option("NAMES", "The fields of .bin files, such as x,y,z,ring=u2.")]
+Poses = Annotated[str | None, text_option("SOURCE", "A KITTI or TUM file, a topic, 'estimate' or 'none'.")]
+
+
+@contextmanager
+def executor_at(address: str | None, workers: int | None) -> Iterator[tuple[Executor | None, int | None]]:
+    """The executor for --cluster, and how many jobs it runs at once."""
+    if address is None:
+        yield None, workers
+        return
+    with missing_extra("cluster"):
+        from distributed import Client
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as fault:
+        raise LpcmError(f"no Dask scheduler answers at {address}: {fault}") from fault
+    with client:
+        yield client.get_executor(pure=False, retries=3), workers or max(sum(client.nthreads().values()), 2)

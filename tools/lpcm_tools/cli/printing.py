@@ -1,0 +1,42 @@
+"""Results go to stdout and messages to stderr. Names from a file are printed as text."""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def printable(text: object) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def print_json(result: Any) -> None:
+    def plain(value: Any) -> Any:
+        return vars(value) if dataclasses.is_dataclass(value) else value.tolist()
+
+    print(json.dumps(result, indent=2, default=plain))
+
+
+def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    """A column whose last entry starts with a digit is aligned to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    for row in cells:
+        aligned = (c.rjust(w) if last[:1].isdigit() else c.ljust(w) for c, w, last in zip(row, widths, cells[-1]))
+        print(indent + "  ".join(aligned).rstrip())
+
+
+def size_text(size: float) -> str:
+    units = ["B", "kB", "MB", "GB", "TB"]
+    while size >= 999.5 and len(units) > 1:
+        size, units = size / 1000, units[1:]
+    return f"{size:.3g} {units[0]}"
+
+
+def plural(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"

@@ -1,0 +1,1 @@
+"""Users' files and folders, on their way into an LPCM file and out of it."""
