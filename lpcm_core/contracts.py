@@ -78,8 +78,9 @@ class Placement:
     cells: np.ndarray  # (N,) int32: each point's flat cell, in point order; no two are equal
     xyz: np.ndarray  # (3, N) float64, not yet rounded to the stored type
     occupied: np.ndarray  # (layers, rows, columns) bool: the cells named in `cells`
-    ranges: np.ndarray  # int32, in the shape of `occupied`
-    turns: np.ndarray | None = None  # likewise: each cell's azimuth beyond its firing's
+    mask: np.ndarray  # those of them that have a range
+    ranges: np.ndarray  # int32, in the same shape
+    azimuths: Callable[[], np.ndarray] | None = None  # makes a like plane of each cell's azimuth, in whole steps
     staggers: np.ndarray | None = None  # (rows,) the column of each row's first firing
     taken: np.ndarray | None = None  # from `split`, if not all in order: its points' indices, rising unless unordered
 

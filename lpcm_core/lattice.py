@@ -70,6 +70,11 @@ def sample_of(values: np.ndarray, size: int = SAMPLE) -> np.ndarray:
 _DIVISORS = np.array(sorted({10.0**power for power in range(10)} | {2.0**power for power in range(21)} | {255, 65535}))
 
 
+def _best_form(multiple: int, divisor: float, sample: np.ndarray) -> Lattice:
+    steps = (multiple / divisor, float(np.float32(multiple / divisor)), multiple * float(np.float32(1 / divisor)))
+    return max([Lattice(float(multiple), divisor), *map(Lattice, steps)], key=lambda lattice: lattice.share(sample))
+
+
 def find_lattice(values: np.ndarray) -> Lattice | None:
     """The coarsest lattice that holds nearly all of the floats `values`, if it is coarser than their own type."""
     sample = sample_of(values.ravel())
@@ -81,10 +86,10 @@ def find_lattice(values: np.ndarray) -> Lattice | None:
     scaled = sample.astype(np.float64) * divisors[:, None]
     near = np.mean(np.abs(scaled - np.rint(scaled)) <= 1.5 * spacing * divisors[:, None], axis=1) >= SHARE
     for divisor in divisors[near].tolist():
-        forms = [Lattice(1.0, divisor), Lattice(1 / divisor), Lattice(float(np.float32(1 / divisor)))]
-        best = max(forms, key=lambda lattice: lattice.share(sample))
-        if best.share(sample) >= SHARE:
+        best = _best_form(1, divisor, sample)
+        if best.share(sample) >= SHARE / 2:
             common = math.gcd(*best.indices(sample_of(values.ravel(), 8 * SAMPLE)).astype(np.int64).tolist())
-            coarser = Lattice(best.multiplier * common, best.divisor)
-            return coarser if common > 1 and len(sample) > 64 and coarser.share(sample) >= SHARE else best
+            forms = [_best_form(common, divisor, sample)] * (common > 1 and len(sample) > 64) + [best]
+            if found := next((form for form in forms if form.share(sample) >= SHARE), None):
+                return found
     return None

@@ -12,6 +12,7 @@ class Packer(bytearray):
     """Bytes that values are appended to."""
 
     def count(self, value: int) -> "Packer":
+        value = int(value)
         while value > 127:
             self.append(value & 127 | 128)
             value >>= 7

@@ -22,7 +22,7 @@ from .pipeline.encoder import CHUNK_POINTS, GopJob, Pending, encode_gop, resourc
 from .pipeline.sensor import Sensor, SensorKeeper
 from .poses import checked_pose
 from .scans import Scan, Track
-from .schema import flatten, opaque, select
+from .schema import flatten, opaque
 from .settings import Options, Settings, make_settings
 from .storage import Location, Sink
 from .workers import Workers, finished
@@ -33,11 +33,13 @@ TEMPLATE_BYTES = 1 << 15  # Deflate looks no further back
 
 
 def prepared(scan: Scan, settings: Settings) -> Pending:
-    """A checked scan with only the fields to keep. Its points may still be the caller's memory."""
-    schema, shape, points = flatten(scan.points)
-    if settings.fields is not None and len((kept := schema.only(settings.fields)).names or ()) < len(schema.fields):
-        chosen = select(points, kept).reshape(shape)
-        schema, shape, points = flatten(schema.shaped(chosen.ravel(), shape) if schema.plain else chosen)
+    """A checked scan. Its points may still be the caller's memory."""
+    given, shape, points = flatten(scan.points)
+    schema = given
+    if settings.fields is not None and len((kept := given.only(settings.fields)).names or ()) < len(given.fields):
+        nothing = np.empty(0, kept)
+        in_place = given.plain and kept.names == tuple(field.name for field in given.fields[: len(kept)])
+        schema = flatten(given.shaped(nothing, (0,)) if in_place else nothing)[0]
     stamp = scan.stamp_ns
     if stamp is not None and not (isinstance(stamp, numbers.Integral) and -(1 << 63) <= int(stamp) < 1 << 63):
         raise LpcmError(f"a stamp is a whole number of nanoseconds that fits 64 bits, not {stamp!r}")
@@ -47,7 +49,7 @@ def prepared(scan: Scan, settings: Settings) -> Pending:
         raise LpcmError(f"the scale {scan.track.scale} or the offset {scan.track.offset} is out of range")
     pose = None if scan.pose is None else checked_pose(scan.pose)
     return Pending(
-        replace(scan, points=points, pose=pose, stamp_ns=None if stamp is None else int(stamp)), schema, shape
+        replace(scan, points=points, pose=pose, stamp_ns=None if stamp is None else int(stamp)), given, schema, shape
     )
 
 

@@ -33,12 +33,13 @@ class Pending:
     """A scan that waits for its GOP, with its points flat."""
 
     scan: Scan
-    schema: Schema
+    given: Schema  # of its points
+    schema: Schema  # of the fields to keep; the others are still hints
     shape: tuple[int, ...]
 
     def columns(self, settings: Settings, start: int = 0) -> Columns:
         points = self.scan.points[start : start + CHUNK_POINTS]
-        return Columns.of(points, self.schema, self.scan.track.scale, settings.max_error, settings.reorder)
+        return Columns.of(points, self.given, self.schema, self.scan.track.scale, settings.max_error, settings.reorder)
 
 
 @dataclass(frozen=True, eq=False)

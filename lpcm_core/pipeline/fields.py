@@ -34,6 +34,7 @@ class Rule:
     trend: Trend | None = None
     earlier: tuple[int, ...] = ()  # the columns whose planes help the coder
     bytewise: bool = False  # each byte is a quantity of its own, as in a packed colour
+    apart: bool = False  # points with no range have an image of their own, and no trend
 
 
 @kernel
@@ -75,7 +76,7 @@ class FieldWriter:
         mapping = Steps(0) if trend and trend.real else find_mapping(values, rule.mapping)
         head = Packer().count(Form.TREND if trend else Form.IMAGE)
         mapping.pack(head)
-        head.count(len(rule.earlier)).integers(rule.earlier)
+        head.count(rule.apart).count(len(rule.earlier)).integers(rule.earlier)
         if trend:
             trend.pack(head)
         self.planes.raw(role, head)
@@ -84,24 +85,32 @@ class FieldWriter:
             with np.errstate(all="ignore"):
                 reals = widened(values if trend.real else indices)
                 units = np.spacing(np.abs(reals).astype(values.dtype)) if trend.real else np.ones(len(values))
+                if rule.apart:
+                    reals[~self.placement.mask.take(self.placement.cells)] = np.nan
                 predicted = write_trend(self.planes, role, trend, reals, widened(units), self.placement, self.coded)
-            residuals = indices - _indices(predicted, trend, values.dtype)
-        plane = self._image(role, residuals, [self.coded[column] for column in rule.earlier])
+            residuals = indices - _indices(predicted, trend, values.dtype, self.placement, rule.apart)
+        plane = self._image(role, residuals, [self.coded[column] for column in rule.earlier], rule.apart)
         if isinstance(mapping, Decimals):
             write_exact(self.planes, role, [values], [mapping.values(indices, values.dtype)])
         return plane
 
-    def _image(self, role: int, values: np.ndarray, earlier: list[np.ndarray]) -> np.ndarray:
+    def _image(self, role: int, values: np.ndarray, earlier: list[np.ndarray], apart: bool = False) -> np.ndarray:
         narrow = values.astype(np.int32)
         wide = values.itemsize == 8 and (narrow != values).any()
         plane = np.zeros(self.placement.occupied.shape, INT64 if wide else np.int32)
         _scatter(values if wide else narrow, self.placement.cells, plane.ravel())
-        self.planes.image(role, plane, self.placement.occupied, earlier)
+        for mask in _masks(self.placement, apart):
+            self.planes.image(role, plane, mask, earlier)
         return plane.astype(np.int32, copy=False)
 
 
-def _indices(predicted: np.ndarray, trend: Trend, type: np.dtype) -> np.ndarray:
-    return ordered(rounded(predicted, type)).astype(INT64) if trend.real else rounded(predicted, INT64)
+def _masks(placement: Placement, apart: bool) -> list[np.ndarray]:
+    return [placement.mask, placement.occupied & ~placement.mask] if apart else [placement.occupied]
+
+
+def _indices(predicted: np.ndarray, trend: Trend, type: np.dtype, placement: Placement, apart: bool) -> np.ndarray:
+    indices = ordered(rounded(predicted, type)).astype(INT64) if trend.real else rounded(predicted, INT64)
+    return indices * placement.mask.take(placement.cells) if apart else indices
 
 
 class FieldReader(dict[int, np.ndarray]):
@@ -139,14 +148,16 @@ class FieldReader(dict[int, np.ndarray]):
             self[index] = before[0]
             bits = sum((plane.take(cells) & 255).astype(INT64) << 8 * byte for byte, plane in enumerate(before))
             return from_ordered(np.asarray(bits), np.dtype(f"i{type.itemsize}")).view(type)
-        mapping = unpack_mapping(head)
+        mapping, apart = unpack_mapping(head), bool(head.count(1))
         earlier = head.integers(head.count(limits.EARLIER_PLANES))
         trend = Trend.unpack(head) if form == Form.TREND else None
         require(all(RANGES <= column < index for column in earlier), "a field depends on a later one")
         if trend:
             require(trend.source < max(index, 1) and (index or trend.driver < 3), "a field depends on a later one")
-            predicted = _indices(read_trend(planes, role, trend, self._placement, self), trend, type)
-        plane = planes.image(role, occupied, [self[column] for column in earlier])
+            predicted = _indices(read_trend(planes, role, trend, self._placement, self), trend, type, self._placement, apart)
+        helpers = [self[column] for column in earlier]
+        plane, *voids = (planes.image(role, mask, helpers) for mask in _masks(self._placement, apart))
+        plane = plane + voids[0] if voids else plane
         self[index] = plane.astype(np.int32, copy=False)
         values = mapping.values(plane.take(cells) + predicted if trend else plane.take(cells), type)
         if isinstance(mapping, Decimals):

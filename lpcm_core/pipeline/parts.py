@@ -26,14 +26,16 @@ class Columns:
     cloud: Cloud
 
     @classmethod
-    def of(cls, points: np.ndarray, schema: Schema, scale: Triple, bound: float, unordered: bool) -> "Columns":
-        axes = [column.read(points) for column in schema.axes]
-        others = [column.read(points) for column in schema.others]
+    def of(cls, points: np.ndarray, given: Schema, kept: Schema, scale: Triple, bound: float, unordered: bool) -> "Columns":
+        axes = [column.read(points) for column in given.axes]
+        values = {column: column.read(points) for column in given.others}
+        order = [] if kept is given else [field.name for field in kept.fields]
+        others = [values[column] for name in order for column in values if column.field == name] if order else [*values.values()]
         with np.errstate(all="ignore"):
             xyz = np.array(axes, np.float64)
             if scale != (1, 1, 1):
                 xyz *= np.array(scale)[:, None]
-        hints = {column.field: values for column, values in zip(schema.others, others) if column.field}
+        hints = {column.field: values[column] for column in values if column.field}
         return cls(axes, others, Cloud(xyz, bound, axes[0].dtype, scale, hints, unordered))
 
     def subset(self, chosen: np.ndarray) -> "Columns":

@@ -43,6 +43,10 @@ def _layer_context(layer: int, below: np.ndarray, mask: np.ndarray, whole: Conte
     return Context(whole.role, mask.shape[1:], mask[layer], guides, earlier, None, None if layer else whole.grid)
 
 
+def _image_context(role: int, mask: np.ndarray, earlier: Sequence[np.ndarray], centred: bool) -> Context:
+    return Context(role, (), guides=[np.zeros(mask.shape[1:], np.int32)] * centred, earlier=earlier)
+
+
 class PlaneWriter:
     """Collects a part's streams. A `PlaneReader` gives back each role's streams in the order they were written."""
 
@@ -67,13 +71,17 @@ class PlaneWriter:
         self._plane(values, Context(role, values.shape, classes=classes))
 
     def mask(self, role: int, mask: np.ndarray) -> None:
-        """A (layers, rows, columns) bool plane. Each later layer is coded as its difference from the one below."""
+        """A (layers, rows, columns) bool plane. A later layer may be coded as its difference from the one below."""
         for layer, bits in enumerate(mask):
-            self._plane((bits ^ mask[layer - 1] if layer else bits).astype(np.int32), Context(role, bits.shape))
+            if layer:
+                changes = bits ^ mask[layer - 1]
+                self.raw(role, b"\1" if (alike := np.count_nonzero(changes) < np.count_nonzero(bits)) else b"")
+                bits = changes if alike else bits
+            self._plane(bits.astype(np.int32), Context(role, bits.shape))
 
-    def image(self, role: int, plane: np.ndarray, mask: np.ndarray, earlier: Sequence[np.ndarray] = ()) -> None:
-        """A (layers, rows, columns) plane whose values are predicted from their neighbours."""
-        self._layers(plane, mask, Context(role, (), earlier=earlier))
+    def image(self, role: int, plane: np.ndarray, mask: np.ndarray, earlier: Sequence[np.ndarray] = (), centred: bool = False) -> None:
+        """A (layers, rows, columns) plane whose values are predicted from their neighbours, and if `centred` from 0."""
+        self._layers(plane, mask, _image_context(role, mask, earlier, centred))
 
     def ranges(self, plane: np.ndarray, grid: Grid) -> None:
         """The range image, with the predictors' help. A layout writes exactly one."""
@@ -130,13 +138,14 @@ class PlaneReader:
     def mask(self, role: int, shape: tuple[int, ...]) -> np.ndarray:
         mask = np.empty(shape, bool)
         for layer, bits in enumerate(mask):
+            alike = layer and bool(self.raw(role))
             np.not_equal(self._plane(Context(role, shape[1:])), 0, out=bits)
-            if layer:
+            if alike:
                 bits ^= mask[layer - 1]
         return mask
 
-    def image(self, role: int, mask: np.ndarray, earlier: Sequence[np.ndarray] = ()) -> np.ndarray:
-        return self._layers(mask, Context(role, (), earlier=earlier))
+    def image(self, role: int, mask: np.ndarray, earlier: Sequence[np.ndarray] = (), centred: bool = False) -> np.ndarray:
+        return self._layers(mask, _image_context(role, mask, earlier, centred))
 
     def ranges(self, grid: Grid) -> np.ndarray:
         guides = self.predict(self, grid)

@@ -27,7 +27,7 @@ def _slope(values: np.ndarray, driver: np.ndarray) -> float:
     slope = float(np.median(slopes)) if len(slopes) else 0.0
     if not 0 < abs(slope) < 1e90 or np.median(np.abs(slopes - slope)) > 0.2 * abs(slope):
         return 0.0
-    return float(f"{slope:.3g}") if abs(float(f"{slope:.3g}") / slope - 1) < 1e-4 else slope
+    return slope
 
 
 def _trends(values: np.ndarray, mapping: Mapping, fields: FieldWriter, sources: Sequence[int]) -> Iterator[Trend]:
@@ -37,13 +37,12 @@ def _trends(values: np.ndarray, mapping: Mapping, fields: FieldWriter, sources: 
         reals = widened(values if real else mapping.indices(values))[order]
         plain = Trend(real)
         yield plain
-        drivers = [Trend(real, driver=Driver.RANGE), Trend(real, by_firing=True, driver=Driver.TURN)]
+        drivers = [Trend(real, driver=Driver.RANGE), Trend(real, driver=Driver.AZIMUTH)]
         for trend in drivers + [Trend(real, driver=Driver.FALLOFF, source=source) for source in sources]:
-            run = trend.drive(placement, fields.coded)[order]
-            across = np.argsort(placement.cells[order] % placement.occupied.shape[2], kind="stable")
-            slope = _slope(reals[across], run[across]) if trend.by_firing else 0.0
-            if slope := slope or _slope(reals, run):
+            if slope := _slope(reals, trend.drive(placement, fields.coded)[order]):
                 yield replace(trend, slope=slope)
+                if float(f"{slope:.3g}") != slope:
+                    yield replace(trend, slope=float(f"{slope:.3g}"))
         yield replace(plain, by_firing=True)
         if placement.occupied.all():
             yield replace(plain, by_firing=True, rolled=True)
@@ -56,13 +55,20 @@ def _best_rule(index: int, values: np.ndarray, fields: FieldWriter, sources: Seq
         return trial.planes.size
 
     def candidates() -> Iterator[Rule]:
-        yield from (Rule(mapping, trend) for trend in _trends(values, mapping, fields, sources))
+        if has_voids:
+            yield Rule(mapping, apart=True)
+        yield from (Rule(mapping, trend, apart=has_voids) for trend in _trends(values, mapping, fields, sources))
+        if best.apart and best.trend:
+            yield replace(best, apart=False)
+        elif has_voids:
+            yield from (Rule(mapping, trend) for trend in _trends(values, mapping, fields, ()) if not trend.driver)
         if values.itemsize in (2, 4) and not isinstance(mapping, Decimals):
             yield Rule(bytewise=True)
         for column in [*sources, RANGES]:
             if not best.bytewise and len(best.earlier) < 2:
                 yield replace(best, earlier=(*best.earlier, column))
 
+    has_voids = np.count_nonzero(fields.placement.mask) < len(values)
     mapping = find_mapping(values)
     best = Rule(mapping)
     least = cost(best)

@@ -20,7 +20,7 @@ FINE = 1 / 8  # of a unit of the field: the precision of terms that are not whol
 class Driver(IntEnum):
     NONE = 0
     RANGE = 1
-    TURN = 2
+    AZIMUTH = 2
     FALLOFF = 3  # an earlier field times the range squared
 
 
@@ -46,7 +46,7 @@ class Trend:
 
     def drive(self, placement: Placement, earlier: Mapping[int, np.ndarray]) -> np.ndarray:
         """The driver's value for each point."""
-        plane = placement.turns if self.driver == Driver.TURN else placement.ranges
+        plane = (placement.azimuths and placement.azimuths()) if self.driver == Driver.AZIMUTH else placement.ranges
         if plane is None or not self.driver:
             return np.zeros(len(placement.cells))
         values = plane.take(placement.cells).astype(np.float64)
@@ -72,7 +72,7 @@ def keys_of(placement: Placement, rolls: np.ndarray | None = None) -> tuple[np.n
 
 
 @kernel
-def _consensus(values: np.ndarray, units: np.ndarray, keys: np.ndarray, work: np.ndarray) -> None:
+def _consensus(values: np.ndarray, units: np.ndarray, usual: float, keys: np.ndarray, work: np.ndarray) -> None:
     """Set work[0] to the value that most points of each key agree on, to within their units. NaN values abstain.
 
     A majority vote finds the value, and the mean of those who agree refines it. `work` is (4, keys) zeros.
@@ -83,11 +83,11 @@ def _consensus(values: np.ndarray, units: np.ndarray, keys: np.ndarray, work: np
         if votes[key] <= 0 and values[i] == values[i]:
             terms[key] = values[i]
         if values[i] == values[i]:
-            votes[key] += 1.0 if abs(values[i] - terms[key]) <= 1.5 * units[i] + 1.5 * units[0] else -1.0
+            votes[key] += 1.0 if abs(values[i] - terms[key]) <= 1.5 * units[i] + 1.5 * usual else -1.0
     for i in range(len(values)):
         key = np.uint32(keys[i])
-        if abs(values[i] - terms[key]) <= 1.5 * units[i] + 1.5 * units[0]:
-            weight = 1 / (units[i] * units[i] + units[0] * units[0])
+        if abs(values[i] - terms[key]) <= 1.5 * units[i] + 1.5 * usual:
+            weight = 1 / (units[i] * units[i] + usual * usual)
             sums[key] += weight * (values[i] - terms[key])
             weights[key] += weight
     for key in range(len(terms)):
@@ -96,7 +96,7 @@ def _consensus(values: np.ndarray, units: np.ndarray, keys: np.ndarray, work: np
 
 def _agreed(values: np.ndarray, units: np.ndarray, keys: np.ndarray, size: int) -> np.ndarray:
     work = np.zeros((4, size))
-    _consensus(values, units, keys, work)
+    _consensus(values, units, float(np.median(sample_of(units))), keys, work)
     return work[0]
 
 
@@ -108,7 +108,7 @@ def _filled(terms: np.ndarray) -> np.ndarray:
 
 def _first_firings(values: np.ndarray, placement: Placement) -> np.ndarray:
     plane = np.full(placement.occupied.shape, np.inf)
-    plane.ravel()[placement.cells] = values
+    plane.ravel()[placement.cells] = np.nan_to_num(values, nan=np.inf)
     return plane[0].argmin(axis=1)
 
 
@@ -126,7 +126,7 @@ def write_trend(
     rolls = _first_firings(values, placement) if trend.rolled else None
     rows, firings = keys_of(placement, rolls)
     driven = trend.slope * trend.drive(placement, earlier)
-    base = float(values[0]) if abs(values[0]) < 1e100 else 0.0
+    base = float(np.append(sample_of(values)[np.abs(sample_of(values)) < 1e100], 0)[0])
     rest = values - base - driven
     by_firing = np.zeros(columns)
     if trend.by_firing:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
-import numpy as np
 
 from lpcm_core.container import records
 from lpcm_core.container.assembler import Assembler, CodedGop

@@ -79,7 +79,7 @@ def predict(lanes: int, n: np.ndarray, r: np.ndarray, reach: np.float32, hits: b
         near = 5 * n[SIZE1 + i] + 2 * n[SIZE2 + i] + 3 * n[SIZE2 - 1 + i] + 2 * n[SIZE1 - 1 + i] + n[SIZE3 - 1 + i]
         level = np.int32(min(np.int32(near + 19 * mean) >> 12, 30)) >> np.int32(coarseness)
         history, above = n[HISTORY + i], np.int32(n[HISTORY - 1 + i] >> 4)
-        edge = np.int32(history & (GAP | JUMP) | above & JUMP) != 0
+        edge = np.int32(history & (GAP | JUMP) != 0) + np.int32(above & JUMP) // 2
         run = min(np.int32(2 * (history & HIT) + (history >> 4 & HIT) + (above & HIT)), np.int32(4))
         kind = np.int32((run - (run > 1)) if hits else edge)
         n[CONTEXT + i] = np.int32(4 * level + kind) if n[LIVE + i] else np.int32(NO_CONTEXT)

@@ -1,6 +1,6 @@
 """info, dump and plugins."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 

@@ -37,8 +37,8 @@ class Firings:
 
 def organised(model: Model, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The row and the firing of each point of an organised cloud."""
-    shape = (model.rows // model.group, count // model.rows, model.group)
-    rows = np.broadcast_to(model.sequence.reshape(-1, 1, model.group), shape)
+    shape = (len(model.groups), count // model.rows, model.groups[0])
+    rows = np.broadcast_to(model.sequence.reshape(shape[0], 1, -1), shape)
     return rows.flatten(), np.broadcast_to(np.arange(shape[1], dtype=np.int32)[:, None], shape).flatten()
 
 
@@ -124,7 +124,7 @@ def find_firings(model: Model, keying: Keying, rows: np.ndarray, azimuths: np.nd
     elif keying.key == Key.ORDER:
         count = _cut_sequence(rows, azimuths, np.argsort(model.sequence).astype(np.int32), numbers)
     else:
-        timed = model.group == model.rows
+        timed = len(model.groups) == 1
         origin = _sweep_keys(azimuths, rows, model.turn, keying.spin, timed, numbers)
         table, firsts = np.zeros((2, (LONGEST_SWEEP if timed else 1) * model.turn + 1), np.int32)
         count = _number_keys(numbers, keying.width, table, firsts)

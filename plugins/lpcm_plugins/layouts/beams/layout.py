@@ -1,29 +1,30 @@
 """The `beams` plugin: what a part's streams hold, and in which order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from lpcm_core import limits
 from lpcm_core.contracts import Cloud, Grid, Placement, Role
 from lpcm_core.errors import require
 from lpcm_core.lattice import sample_of
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
-from lpcm_core.wire import Cursor, Packer
+from lpcm_core.wire import Packer
 
 from .decimals import read_rounding, write_rounding
 from .firings import Key, find_cells, organised
+from .head import Head, read_head, write_head
 from .labels import returns_of
-from .model import Model
+from .model import PHASE, Model
 from .motion import Clock, Motion, azimuth_turns, firing_moments, mounted
 from .order import read_order, write_order
 from .placing import Habits, Sighting, sight
 from .quantising import choose_steps, quantise
-from .rays import VOID_VALUES, Cells, Void, cast, cones_of, nearest_cones
+from .rays import Cells, cast, cones_of, nearest_cones
+from .voids import SIGN_BITS, Void, fill_voids, void_of, void_signs
 
-TURNS, SIDES, LIFTS, ROUNDED, MERGED = 1, 2, 4, 8, 16  # the flags of a part's head
 LEAST_SHARE = 0.1  # of a cloud; a part with fewer points is not worth its grid
 HOLDING_SHARE = 0.98  # of the share of the fitted scan that lay on rays
 
@@ -87,131 +88,86 @@ class Beams:
             return self._write(cloud, sighting, *placed, is_organised, planes)
 
     def _write(
-        self,
-        cloud: Cloud,
-        sighting: Sighting,
-        cells: np.ndarray,
-        occupied: np.ndarray,
-        is_organised: bool,
-        planes: PlaneWriter,
+        self, cloud: Cloud, sighting: Sighting, cells: np.ndarray, occupied: np.ndarray, whole: bool, planes: PlaneWriter
     ) -> Placement:
+        """`whole` says that the cloud is organised, so that points with no range have cells too."""
         model, habits = self.model, self.habits
         assert habits
         mask, ranged, void = occupied, cells, Void.NONE
-        if is_organised:
+        if whole:
             ranged = np.where(sighting.rows < 0, np.int32(-1), cells)
             mask = np.zeros(occupied.size + 1, bool)
             mask[ranged] = True
-            mask, void = mask[:-1].reshape(occupied.shape), _void_of(cloud, sighting.rows)
-        steps = choose_steps(model, habits, sighting.located, cloud.bound)
-        shared = habits.keying.key == Key.AZIMUTH and habits.keying.width == 1 and habits.on_steps
-        scan, ranges = quantise(
-            model, habits, steps, sighting.measured, sighting.located, sighting.firings, ranged, mask, void, shared
-        )
-        rounded = bool(model.decimals) and not steps.bound
-        planes.raw(Role.GRID, _head(scan, sighting.motion, rounded, model))
-        planes.list(Role.GRID, _steps_of(scan.firings))
-        planes.mask(Role.MASK, mask)
+            mask, void = mask[:-1].reshape(occupied.shape), void_of(cloud, sighting.rows)
+        steps = choose_steps(model, habits, sighting, cloud.bound)
+        scan, ranges = quantise(model, habits, steps, sighting, ranged, mask)
+        head = Head(scan, void, sighting.motion, bool(model.decimals) and not steps.bound)
+        write_head(planes, head, model)
         taken = None if np.count_nonzero(occupied) == len(cells) else np.flatnonzero(cells >= 0)
         cells = cells if taken is None else cells[taken]
         write_order(planes, model, occupied, cells)
-        planes.ranges(ranges, self._grid(scan, sighting.motion))
+        planes.ranges(ranges, self._grid(scan))
         for plane in (scan.turns, scan.sides, scan.lifts):
             if plane is not None:
                 planes.image(Role.DEPARTURE, plane, mask)
-        actual = sighting.measured if taken is None or not rounded else sighting.measured.take(taken, axis=1)
-        rounding = (lambda xyz: write_rounding(planes, xyz, actual, model.decimals)) if rounded else None
-        return replace(self._placement(scan, ranges, cells, occupied, sighting.motion, rounding), taken=taken)
+        measured = cast(model, scan, ranges).take(cells, axis=1)
+        signs = 0
+        if void:
+            signs = void_signs(cloud.xyz, measured, mask.take(cells))
+            planes.raw(Role.ROUNDING, Packer().count(signs))
+        if head.rounded:
+            actual = sighting.measured if taken is None else sighting.measured.take(taken, axis=1)
+            write_rounding(planes, measured, actual, model.decimals)
+        return replace(self._placement(head, ranges, cells, occupied, measured, signs), taken=taken)
 
     def join(self, count: int, planes: PlaneReader) -> Placement:
-        model, head = self.model, planes.raw(Role.GRID)
-        shape = (head.count(limits.GRID_LAYERS), model.rows, head.count(limits.PART_CELLS))
-        require(0 < np.prod(shape) <= limits.grid_cells(count), "a grid's size is out of range")
-        flags, void, clock = head.count(31), Void(head.count(max(Void))), Clock(head.count(max(Clock)))
-        first, usual = head.integers(2)
-        stride, centre = _lengths(head, 2) if flags & MERGED else (model.range_stride, 0.0)
-        side_step, lift_step = (_lengths(head, 1)[0] if flags & flag else 0.0 for flag in (SIDES, LIFTS))
-        motion = Motion.unpack(clock, head) if clock else None
-        steps = narrow(planes.list(Role.GRID, shape[2] - 1)) + np.int64(usual)
-        firings = np.cumsum(np.concatenate([[first], steps])).astype(np.int32)
-        mask = planes.mask(Role.MASK, shape)
-        occupied = np.ones(shape, bool) if void else mask
+        model = self.model
+        head, flags = read_head(planes, count, model)
+        mask = head.cells.mask
+        occupied = np.ones(mask.shape, bool) if head.void else mask
         require(np.count_nonzero(occupied) == count, "a mask does not have a cell for each point")
         cells = read_order(planes, model, occupied)
-        scan = Cells(mask, firings, stride, centre, void)
-        ranges = planes.ranges(self._grid(scan, motion))
-        turns, sides, lifts = (
-            narrow(planes.image(Role.DEPARTURE, mask)) if flags & flag else None for flag in (TURNS, SIDES, LIFTS)
-        )
-        scan = replace(scan, turns=turns, sides=sides, lifts=lifts, side_step=side_step, lift_step=lift_step)
-        require(model.decimals or not flags & ROUNDED, "a part is rounded, and its sensor has no decimals")
-        rounding = (lambda xyz: read_rounding(planes, xyz, model.decimals)) if flags & ROUNDED else None
+        ranges = planes.ranges(self._grid(head.cells))
+        turns, sides, lifts = (narrow(planes.image(Role.DEPARTURE, mask)) if present else None for present in flags)
+        head = replace(head, cells=replace(head.cells, turns=turns, sides=sides, lifts=lifts))
         with np.errstate(all="ignore"):
-            return self._placement(scan, ranges, cells, occupied, motion, rounding)
+            measured = cast(model, head.cells, ranges).take(cells, axis=1)
+            signs = planes.raw(Role.ROUNDING).count((1 << SIGN_BITS) - 1) if head.void else 0
+            if head.rounded:
+                read_rounding(planes, measured, model.decimals)
+            return self._placement(head, ranges, cells, occupied, measured, signs)
 
-    def _grid(self, scan: Cells, motion: Motion | None) -> Grid:
+    def _grid(self, scan: Cells) -> Grid:
         return Grid(scan.mask, scan.stride * self.model.range_unit)
 
     def _placement(
-        self,
-        scan: Cells,
-        ranges: np.ndarray,
-        cells: np.ndarray,
-        occupied: np.ndarray,
-        motion: Motion | None,
-        rounding: Callable[[np.ndarray], None] | None,
+        self, head: Head, ranges: np.ndarray, cells: np.ndarray, occupied: np.ndarray, measured: np.ndarray, signs: int
     ) -> Placement:
-        model = self.model
-        xyz = cast(model, scan, ranges).take(cells, axis=1)
-        if rounding:
-            rounding(xyz)
-        if motion:
-            xyz = motion.applied(xyz, _moments(model, scan, motion.clock, xyz, cells))
+        model, scan, xyz = self.model, head.cells, measured
+        if head.motion:
+            xyz = head.motion.applied(xyz, _moments(model, scan, head.motion, xyz, cells))
         if model.mount is not None:
             xyz = mounted(xyz, model.mount)
-        if (motion or model.mount is not None) and scan.void not in (Void.NONE, Void.ORIGIN):
-            xyz[:, ~scan.mask.take(cells)] = VOID_VALUES[scan.void]
-        return Placement(cells, xyz, occupied, ranges, scan.turns, model.staggers)
+        if head.void in (Void.ZERO, Void.NAN):
+            fill_voids(xyz, measured, scan.mask.take(cells), head.void, signs)
+        return Placement(cells, xyz, occupied, scan.mask, ranges, partial(_azimuths, model, scan), model.staggers)
 
 
-def _moments(model: Model, scan: Cells, clock: Clock, xyz: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    if clock == Clock.POINT_AZIMUTH:
+def _by_row(model: Model, by_firing: np.ndarray) -> np.ndarray:
+    """(rows, columns): the value of each cell's firing."""
+    return np.array([np.roll(by_firing, stagger) for stagger in model.staggers.tolist()])
+
+
+def _azimuths(model: Model, scan: Cells) -> np.ndarray:
+    whole = np.floor(model.lasers[PHASE] + 0.5).astype(np.int64)[:, None]
+    turns = np.zeros(scan.mask.shape, np.int32) if scan.turns is None else scan.turns
+    return (_by_row(model, scan.firings) + whole + turns) % model.turn
+
+
+def _moments(model: Model, scan: Cells, motion: Motion, xyz: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    if motion.clock == Clock.POINT_AZIMUTH:
         return azimuth_turns(xyz)
-    moments = firing_moments(clock, scan.firings, model.turn)
-    return np.array([np.roll(moments, stagger) for stagger in model.staggers]).take(cells, mode="wrap")
-
-
-def _void_of(cloud: Cloud, rows: np.ndarray) -> Void:
-    voids = cloud.xyz[:, sample_of(np.flatnonzero(rows < 0), 64)]
-    if np.isnan(voids).sum() > voids.size / 2:
-        return Void.NEGATIVE_NAN if np.signbit(voids).mean() > 0.5 else Void.NAN
-    if np.count_nonzero(voids) > voids.size / 2:
-        return Void.ORIGIN
-    return Void.SIGNED_ZERO if np.signbit(voids[voids == 0]).any() else Void.ZERO
-
-
-def _usual_step(firings: np.ndarray) -> int:
-    steps = sample_of(np.diff(firings), 64)
-    return int(np.sort(steps)[len(steps) // 2]) if len(steps) else 0
-
-
-def _steps_of(firings: np.ndarray) -> np.ndarray:
-    return np.diff(firings) - np.int32(_usual_step(firings))
-
-
-def _head(scan: Cells, motion: Motion | None, rounded: bool, model: Model) -> Packer:
-    merged = (scan.stride, scan.centre) != (model.range_stride, 0)
-    present = [plane is not None for plane in (scan.turns, scan.sides, scan.lifts)]
-    flags = TURNS * present[0] | SIDES * present[1] | LIFTS * present[2] | ROUNDED * rounded | MERGED * merged
-    head = Packer().count(len(scan.mask)).count(len(scan.firings)).count(flags).count(scan.void)
-    head.count(motion.clock if motion else Clock.NONE).integers([scan.firings[0], _usual_step(scan.firings)])
-    head.reals([scan.stride, scan.centre] * merged + [scan.side_step] * present[1] + [scan.lift_step] * present[2])
-    if motion:
-        motion.pack(head)
-    return head
-
-
-def _lengths(head: Cursor, count: int) -> list[float]:
-    lengths = head.reals(count)
-    require(all(0 <= length <= 1e15 for length in lengths), "a step is out of range")
-    return lengths
+    if motion.ticks is None:
+        return _by_row(model, firing_moments(motion.clock, scan.firings, model.turn)).take(cells, mode="wrap")
+    by_firing, by_row = np.split(motion.ticks.astype(np.int64), [len(scan.firings)])
+    return (_by_row(model, by_firing) + by_row[:, None]).take(cells, mode="wrap") * motion.tick

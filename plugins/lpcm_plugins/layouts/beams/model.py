@@ -44,7 +44,7 @@ class Model:
     decimals: float = 0.0  # coordinates were rounded to 1 / decimals metres; 0 if they were not
     mount: np.ndarray | None = None  # 3 x 4: the sensor's pose in the cloud's frame
     sequence: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))  # the rows, in point order
-    group: int = 1  # so many rows of `sequence` run through all the firings together
+    groups: tuple[int, ...] = ()  # the sizes of the runs of `sequence` that go through all the firings together
     staggers: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))  # each row's first column
 
     @property
@@ -55,9 +55,12 @@ class Model:
     def handedness(self) -> int:
         return -1 if self.axes & 4 else 1
 
+    def grouped(self) -> list[np.ndarray]:
+        return np.split(self.sequence, np.cumsum(self.groups)[:-1])
+
     def pack(self) -> bytes:
         packer = Packer()
-        for count in (self.rows, self.range_stride, self.turn, self.axes, self.recipe, self.group):
+        for count in (self.rows, self.range_stride, self.turn, self.axes, self.recipe, len(self.groups), *self.groups):
             packer.count(int(count))
         packer.reals([self.range_unit, self.degrees, self.decimals])
         packer.count(self.mount is not None).reals([] if self.mount is None else self.mount.ravel())
@@ -71,16 +74,17 @@ class Model:
     def unpack(cls, data: bytes) -> "Model":
         cursor = Cursor(data)
         rows, stride, turn = cursor.count(limits.GRID_ROWS), cursor.count(1 << 20), cursor.count(MOST_STEPS)
-        axes, recipe, group = cursor.count(7), Recipe(cursor.count(255)), cursor.count(rows)
+        axes, recipe = cursor.count(7), Recipe(cursor.count(255))
+        groups = tuple(cursor.count(rows) for _ in range(cursor.count(rows)))
         unit, degrees, decimals = cursor.reals(3)
         mount = np.reshape(cursor.reals(12), (3, 4)) if cursor.count(1) else None
         sequence, staggers = np.cumsum(cursor.integers(rows), dtype=np.int64), np.array(cursor.integers(rows), np.int64)
         shuffled = np.frombuffer(cursor.take(8 * CONSTANTS * rows), np.uint8).reshape(CONSTANTS, 8, rows)
         lasers = shuffled.swapaxes(1, 2).copy().view("<f8")[..., 0].astype(np.float64)
-        require(rows and turn and group and sorted(sequence) == list(range(rows)), "a sensor's lasers are out of order")
+        require(sorted(sequence) == list(range(rows)) and sum(groups) == rows > 0, "a sensor's lasers are out of order")
         require((np.abs(lasers) <= 1e9).all() and np.abs(staggers).max() < 1 << 24, "a laser is out of range")
         require(1e-9 <= unit <= 1e3 and 359 < degrees * turn < 361, "a sensor's steps are out of range")
         require(decimals == 0 or 1 <= decimals <= 1e9, "a sensor's decimals are out of range")
         require(mount is None or np.abs(mount).max() <= 1e9, "a sensor's mount is out of range")
-        order = (sequence.astype(np.int32), group, staggers.astype(np.int32))
+        order = (sequence.astype(np.int32), groups, staggers.astype(np.int32))
         return cls(lasers, unit, stride, turn, degrees, axes, recipe, decimals, mount, *order)

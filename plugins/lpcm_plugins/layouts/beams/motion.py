@@ -20,6 +20,7 @@ class Clock(IntEnum):
     POINT_AZIMUTH = 1  # in turns, from -1/2 to 1/2
     FIRING_AZIMUTH = 2  # in turns, from the first firing
     FIRING_NUMBER = 3  # over the number of firings
+    STORED = 4  # a term for its firing and one for its row, which the encoder took from a field
 
 
 @kernel
@@ -61,6 +62,8 @@ def azimuth_turns(xyz: np.ndarray) -> np.ndarray:
 class Motion:
     clock: Clock
     terms: np.ndarray  # (2, 6): the change over one sweep, and the pose at moment 0
+    ticks: np.ndarray | None = None  # for STORED: int32 terms of the firings and then of the rows
+    tick: float = 0.0  # of a sweep
 
     def applied(self, xyz: np.ndarray, moments: np.ndarray, forwards: bool = True) -> np.ndarray:
         out = np.empty_like(xyz)
@@ -78,15 +81,16 @@ class Motion:
 
     def pack(self, packer: Packer) -> None:
         stored = self.terms if self.terms[1].any() else self.terms[:1]
-        packer.count(len(stored)).reals(stored.ravel())
+        packer.count(len(stored)).reals(stored.ravel()).reals([self.tick] * (self.clock == Clock.STORED))
 
     @classmethod
     def unpack(cls, clock: Clock, cursor: Cursor) -> "Motion":
         terms = np.zeros(12)
         stored = cursor.reals(6 * cursor.count(2))
         terms[: len(stored)] = stored
-        require(np.abs(terms).max() <= 1e3, "a scan's motion is out of range")
-        return cls(clock, terms.reshape(2, 6))
+        tick = cursor.reals(1)[0] if clock == Clock.STORED else 0.0
+        require(np.abs(terms).max() <= 1e3 and abs(tick) <= 1, "a scan's motion is out of range")
+        return cls(clock, terms.reshape(2, 6), tick=tick)
 
 
 def firing_moments(clock: Clock, firings: np.ndarray, turn: int) -> np.ndarray:

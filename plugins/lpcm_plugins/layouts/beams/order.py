@@ -14,27 +14,34 @@ SHUFFLED = 64  # with runs shorter than this on average, counting only the unuse
 
 
 @kernel
-def _walk(occupied: np.ndarray, lines: np.ndarray, starts: np.ndarray, slots: int, cells: np.ndarray) -> None:
-    """List the occupied cells. For each group of `slots` lines, and each firing, take each line's cell."""
-    columns, flat, count = occupied.shape[1], occupied.reshape(occupied.size), 0
-    for first in range(0, len(lines), slots):
-        for firing in range(columns):
-            for slot in range(first, min(first + slots, len(lines))):
+def _walk(occupied: np.ndarray, lines: np.ndarray, starts: np.ndarray, ends: np.ndarray, cells: np.ndarray) -> None:
+    """List the occupied cells. For each group of lines, up to its end, and each firing, take each line's cell."""
+    columns, flat, count, first = occupied.shape[1], occupied.reshape(occupied.size), 0, 0
+    for end in ends:
+        if end - first == 1:  # the same walk, without its inner loop
+            line, start = lines[first] * columns, starts[first]
+            for firing in range(start, start + columns):
+                cell = line + (firing - columns if firing >= columns else firing)
+                cells[np.uint32(count)] = cell
+                count += flat[np.uint32(cell)]
+        for firing in range(columns if end - first > 1 else 0):
+            for slot in range(first, end):
                 column = firing + starts[np.uint32(slot)]
                 cell = lines[np.uint32(slot)] * columns + (column - columns if column >= columns else column)
                 cells[np.uint32(count)] = cell
                 count += flat[np.uint32(cell)]
+        first = end
 
 
 def implied_cells(model: Model, occupied: np.ndarray, echoes_apart: bool) -> np.ndarray:
     """An echo follows its first return, or with `echoes_apart` the whole firing of its group."""
     layers, rows, columns = occupied.shape
-    lines = model.sequence[:, None] + rows * np.arange(layers, dtype=np.int32)
+    lines, ends = model.sequence[:, None] + rows * np.arange(layers, dtype=np.int32), np.cumsum(model.groups)
     if echoes_apart:
-        lines = np.concatenate([lines[at : at + model.group].T.ravel() for at in range(0, rows, model.group)])
+        lines = np.concatenate([group.T.ravel() for group in np.split(lines, ends[:-1])])
     lines = lines.ravel()
     cells = np.empty(np.count_nonzero(occupied) + 1, np.int32)
-    _walk(occupied.reshape(-1, columns), lines, model.staggers[lines % rows] % columns, model.group * layers, cells)
+    _walk(occupied.reshape(-1, columns), lines, model.staggers[lines % rows] % columns, ends * layers, cells)
     return cells[:-1]
 
 
@@ -109,31 +116,18 @@ def write_order(planes: PlaneWriter, model: Model, occupied: np.ndarray, cells: 
     if shuffled := len(jumps) * SHUFFLED > len(cells):
         _among_unused(ranks, _full_tree(len(ranks)), False)
         lengths, jumps = _runs(ranks, 0)
-        returns = np.flatnonzero((lengths[:-1] == 1) & (jumps[:-1] != 0)) + 1
-        jumps[returns] = _swap_zero(jumps[returns], _way_back(jumps[returns - 1]))
+        jumps[1:][jumps[1:] == (jumps[:-1] > 0) - jumps[:-1]] = 0
     planes.raw(Role.ORDER, Packer().count(apart + 2 * shuffled).count(len(jumps)))
     planes.list(Role.ORDER, lengths[:-1] - 1)
     planes.list(Role.ORDER, jumps, _classes(lengths))
 
 
-@inline
-def _way_back_one(jump: int) -> int:
-    return 1 - jump if jump > 0 else -jump
-
-
-def _way_back(jumps: np.ndarray) -> np.ndarray:
-    return (jumps > 0) - jumps
-
-
-def _swap_zero(jumps: np.ndarray, likely: np.ndarray) -> np.ndarray:
-    return np.where(jumps == likely, 0, jumps)
-
-
 @kernel
-def _restore_returns(jumps: np.ndarray, lengths: np.ndarray) -> None:
+def _restore_returns(jumps: np.ndarray) -> None:
+    """No run but the first can have a jump of 0, so 0 stands for the way back from the jump before."""
     for i in range(1, len(jumps)):
         if jumps[i] == 0:
-            jumps[i] = _way_back_one(jumps[i - 1])
+            jumps[i] = (jumps[i - 1] > 0) - jumps[i - 1]
 
 
 def read_order(planes: PlaneReader, model: Model, occupied: np.ndarray) -> np.ndarray:
@@ -147,7 +141,7 @@ def read_order(planes: PlaneReader, model: Model, occupied: np.ndarray) -> np.nd
     require(lengths.min() > 0, "the runs of the order do not add up")
     jumps = narrow(planes.list(Role.ORDER, runs, _classes(lengths))).astype(np.int64)
     if flags & 2:
-        _restore_returns(jumps, lengths)
+        _restore_returns(jumps)
         ranks = np.repeat(np.cumsum(jumps), lengths)
         require(ranks.min() >= 0 and (ranks + np.arange(count)).max() < count, "the order leaves the grid")
         ranks = ranks.astype(np.int32)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lpcm_core.contracts import Cloud
+from lpcm_core.lattice import sample_of
 
 from .firings import Firings, Key, Keying, find_firings, organised
 from .labels import Labeller, returns_of, swept_turns
@@ -26,6 +27,8 @@ class Habits:
     on_steps: bool  # azimuths are on the model's lattice
     clock: Clock = Clock.NONE
     labeller: Labeller | None = None  # finds lasers before the motion is known
+    time_field: str = ""  # for a STORED clock
+    leading: bool = False  # another sensor's points follow this one's
     doubtful: float = 0.0  # the share of the fitted scan that was left over
 
     @property
@@ -55,6 +58,35 @@ def first_moments(xyz: np.ndarray, rows: np.ndarray, clock: Clock, spin: int) ->
     return np.interp(np.arange(len(rows)), [far[b].mean() for b in blocks], [turns[b].mean() for b in blocks])
 
 
+def field_moments(cloud: Cloud, name: str) -> np.ndarray:
+    """A time field, scaled to run from 0 to 1."""
+    times = np.nan_to_num(cloud.hints.get(name, np.zeros(len(cloud))).astype(np.float64), posinf=0, neginf=0)
+    first, last = np.quantile(sample_of(times), [0.02, 0.98])
+    return ((times - first) / (last - first + 1e-300)).clip(-2, 3)
+
+
+def _ticked(motion: Motion, sighting: Sighting, moments: np.ndarray, rows: int, bound: float) -> tuple[Motion, np.ndarray]:
+    """The motion with the moments as a decoder will have them, and each point's."""
+    on_rays = np.flatnonzero(sighting.rows >= 0)
+    own, numbers, count = sighting.rows[on_rays], sighting.firings.numbers[on_rays], len(sighting.firings.azimuths)
+    sizes, by_row = np.bincount(numbers, minlength=count), np.zeros(rows)
+    for _ in range(3):
+        by_firing = np.bincount(numbers, moments[on_rays] - by_row[own], count) / np.maximum(sizes, 1)
+        by_row = np.bincount(own, moments[on_rays] - by_firing[numbers], rows) / np.maximum(np.bincount(own, minlength=rows), 1)
+    by_firing = np.interp(np.arange(count), np.flatnonzero(sizes), by_firing[sizes > 0])
+    swept = np.abs(motion.terms[0] * [10, 10, 10, 1, 1, 1]).sum()
+    tick = float(np.clip(max(bound / 20, 2e-7) / (swept + 1e-12), 2.0**-28, 2.0**-6))
+    ticks = np.rint(np.concatenate([by_firing, by_row]) / tick).astype(np.int32)
+    known = (ticks[sighting.firings.numbers.clip(0)].astype(np.int64) + ticks[count + sighting.rows.clip(0)]) * tick
+    return replace(motion, ticks=ticks, tick=tick), known
+
+
+def leading_points(model: Model, xyz: np.ndarray, rows: np.ndarray) -> int:
+    """How many of the first points lie about on the cones that `rows` gives them."""
+    near = np.abs(locate(model, xyz, rows).lifts) < 0.01 * np.hypot(xyz[0], xyz[1]) + 0.1
+    return int(np.cumsum(near - 0.6).argmax()) + 1
+
+
 def tracked_sample(xyz: np.ndarray, rows: np.ndarray, size: int = TRACKED_POINTS) -> np.ndarray:
     sample = np.arange(0, len(rows), len(rows) // (size * len(rows) // max(np.count_nonzero(rows >= 0), 1)) | 1)
     return sample[(rows[sample] >= 0) & (np.abs(xyz[0, sample]) + np.abs(xyz[1, sample]) > NEAREST_TRACKED)]
@@ -76,7 +108,7 @@ def _rows(model: Model, habits: Habits, measured: np.ndarray, guessed: np.ndarra
         if habits.clock:
             returns &= np.abs(measured).sum(axis=0) > 30 * habits.reach
         return np.where(returns, organised(model, measured.shape[1])[0], np.int32(-1))
-    if guessed is None or habits.reach < 3e-3:
+    if guessed is None or (habits.reach < 3e-3 and not habits.leading):
         return nearest_cones(cones_of(model), measured, habits.reach)
     near = np.abs(locate(model, measured, guessed).lifts) < 5 * habits.reach
     return np.where(near, guessed, np.int32(-1))
@@ -102,23 +134,34 @@ def sight(model: Model, habits: Habits, cloud: Cloud) -> Sighting | None:
     if habits.keying.key == Key.INDEX and len(cloud) % model.rows:
         habits = replace(habits, keying=replace(habits.keying, key=Key.AZIMUTH))
     xyz = unmounted(cloud.xyz, model.mount)
-    if not habits.clock:
+    if not habits.clock and not habits.leading:
         return _sighting(model, habits, xyz, _rows(model, habits, xyz, None), None)
     if habits.labeller:
         guessed = habits.labeller(cloud, returns_of(cloud.xyz))
     else:
         guessed = nearest_cones(cones_of(model), xyz, 5 * habits.reach)
+    if habits.leading:
+        guessed[leading_points(model, xyz, guessed) :] = -1
     sample = tracked_sample(xyz, guessed)
     if len(sample) < 64:
         return None
     motion = Motion(habits.clock, np.zeros((2, 6)))
-    moments = first_moments(xyz, guessed, habits.clock, habits.keying.spin)
+    stored = habits.clock == Clock.STORED
+    moments = field_moments(cloud, habits.time_field) if stored else first_moments(xyz, guessed, habits.clock, habits.keying.spin)
     points, rows = xyz.take(sample, axis=1), guessed[sample]
     if habits.clock == Clock.POINT_AZIMUTH:
         motion = track(model, motion, habits.on_steps, points, rows, moments[sample])
         measured = _across_seam(model, habits, motion, xyz, moments)
         return _sighting(model, habits, measured, _rows(model, habits, measured, guessed), motion)
     sighting = None
+    if stored:
+        motion = track(model, motion, habits.on_steps, points, rows, moments[sample])
+        measured = motion.undone(xyz, moments)[0]
+        if not (sighting := _sighting(model, habits, measured, _rows(model, habits, measured, guessed), motion)):
+            return None
+        motion, moments = _ticked(motion, sighting, moments, model.rows, cloud.bound)
+        measured = motion.undone(xyz, moments)[0]
+        return replace(sighting, measured=measured, located=locate(model, measured, sighting.rows), motion=motion)
     if habits.keying.key != Key.AZIMUTH:  # the firings, and so the moments, are known before the motion is
         sighting = _sighting(model, habits, xyz, guessed, None)
     for _ in range(2 if sighting is None else 1 + (habits.clock == Clock.FIRING_AZIMUTH)):

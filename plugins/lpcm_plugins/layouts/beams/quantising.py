@@ -8,10 +8,10 @@ import numpy as np
 from lpcm_core.jit import kernel
 from lpcm_core.lattice import sample_of
 
-from .firings import Firings
+from .firings import Key
 from .model import Model
-from .placing import Habits
-from .rays import Cells, Located, Void
+from .placing import Habits, Sighting
+from .rays import Cells
 
 SAFETY = 0.995  # of the bound; the rest is for rounding to the stored type
 REACH = 2.0**30
@@ -26,22 +26,24 @@ class Steps:
     lift: float = 0.0
 
 
-def choose_steps(model: Model, habits: Habits, located: Located, bound: float) -> Steps:
+def choose_steps(model: Model, habits: Habits, sighting: Sighting, bound: float) -> Steps:
     spacing = model.range_stride * model.range_unit
     if habits.on_steps and spacing:  # all that is off the lattices is noise, or the rounding to decimals
         bound = max(SAFETY * bound - (0.87 / model.decimals if model.decimals else 4 * habits.noise), 0)
         merged = min(int(2 * bound / spacing) + 1, 1 << 24)
         return Steps(bound, merged * model.range_stride, (merged - 1) / 2 * model.range_stride)
-    lifts = np.abs(sample_of(located.lifts))
-    lift = float(np.nanquantile(np.append(lifts, 0), 0.8))
+    ranges, lifts = (sample_of(values[sighting.rows >= 0], 2048) for values in (sighting.located.ranges, sighting.located.lifts))
     bound = SAFETY * bound or max(2 * habits.noise, 2e-5)
-    upward = min(bound / math.sqrt(3), 1.5 * lift + 0.05 * bound)
+    upward = min(bound / math.sqrt(3), 1.5 * float(np.quantile(np.abs(lifts), 0.8)) + 0.05 * bound)
     radial = math.sqrt((bound**2 - upward**2) * (0.9 if habits.on_steps else 0.5))
     stride, centre = 2 * radial / model.range_unit, 0.0
     if spacing > 0.5 * radial:
-        merged = int(2 * max(1.2 * radial - 3 * habits.noise, 0) / spacing) + 1
-        stride, centre = merged * model.range_stride, (merged - 1) / 2 * model.range_stride
-        radial = min(centre * model.range_unit + 3 * habits.noise, 1.2 * radial)
+        steps = ranges / model.range_stride
+        off = float(np.quantile(np.abs(steps - np.rint(steps)), 0.98)) * spacing
+        if off < 1.2 * radial:
+            merged = int(2 * (1.2 * radial - off) / spacing) + 1
+            stride, centre = merged * model.range_stride, (merged - 1) / 2 * model.range_stride
+            radial = max(centre * model.range_unit + off, 0.7 * radial)
     sideways = math.sqrt(max(bound**2 - upward**2 - radial**2, 0.01 * bound**2))
     return Steps(bound, stride, centre, 2 * sideways, 2 * upward)
 
@@ -87,22 +89,15 @@ def _departures(
 
 
 def quantise(
-    model: Model,
-    habits: Habits,
-    steps: Steps,
-    measured: np.ndarray,
-    located: Located,
-    firings: Firings,
-    cells: np.ndarray,
-    mask: np.ndarray,
-    void: Void,
-    shared_azimuths: bool,
+    model: Model, habits: Habits, steps: Steps, sighting: Sighting, cells: np.ndarray, mask: np.ndarray
 ) -> tuple[Cells, np.ndarray]:
     """A scan's integers, and its ranges. `cells` is -1 for each point that has no range."""
+    measured, located, firings = sighting.measured, sighting.located, sighting.firings
+    shared_azimuths = habits.keying.key == Key.AZIMUTH and habits.keying.width == 1 and habits.on_steps
     if shared_azimuths and not steps.lift:
         ranges = np.zeros(mask.shape, np.int32)
         _ranges(located.ranges, cells, float(steps.stride), float(steps.centre), ranges.ravel())
-        return Cells(mask, firings.azimuths, steps.stride, steps.centre, void), ranges
+        return Cells(mask, firings.azimuths, steps.stride, steps.centre), ranges
     planes = np.zeros((4, mask.size), np.int32)
     _ranges(located.ranges, cells, float(steps.stride), float(steps.centre), planes[3])
     radians = model.handedness * 2 * math.pi / model.turn
@@ -112,5 +107,5 @@ def quantise(
     _departures(places, flat, cells, azimuths, np.array([*scalars, steps.side, steps.lift]), planes)
     turns, sides, lifts = (plane.reshape(mask.shape) if plane.any() else None for plane in planes[:3])
     side_step, lift_step = steps.side * (sides is not None), steps.lift * (lifts is not None)
-    scan = Cells(mask, firings.azimuths, steps.stride, steps.centre, void, turns, sides, lifts, side_step, lift_step)
+    scan = Cells(mask, firings.azimuths, steps.stride, steps.centre, turns, sides, lifts, side_step, lift_step)
     return scan, planes[3].reshape(mask.shape)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 
@@ -15,20 +14,6 @@ RANGE, DEGREES, RADIANS, SINES, HORIZONTAL, PRODUCTS, DIRECTION_FIRST, DIRECTION
 BLOCK = 256  # points whose lasers' constants are gathered together, so that the arithmetic is vectorised
 
 
-class Void(IntEnum):
-    """What an organised cloud holds where there was no return."""
-
-    NONE = 0  # the cloud is not organised
-    ZERO = 1
-    NAN = 2
-    NEGATIVE_NAN = 3
-    SIGNED_ZERO = 4  # zero times the ray's direction
-    ORIGIN = 5  # zero, moved with the sensor
-
-
-VOID_VALUES = (0.0, 0.0, math.nan, -math.nan, 0.0, 0.0)
-
-
 @dataclass(frozen=True, eq=False)
 class Cells:
     """A scan's integers. Every plane is (layers, rows, columns) int32."""
@@ -37,7 +22,6 @@ class Cells:
     firings: np.ndarray  # (columns,) int32: each firing's azimuth, in steps
     stride: float  # range units in one step of `ranges`
     centre: float  # range units added to every range
-    void: Void = Void.NONE
     turns: np.ndarray | None = None  # azimuth steps beyond the firing's
     sides: np.ndarray | None = None  # departures from the ray, to its left
     lifts: np.ndarray | None = None  # and upwards
@@ -54,16 +38,16 @@ def _single(value: float, rounded: int) -> float:
 def _cast_row(
     laser: np.ndarray,
     scalars: np.ndarray,
-    switches: tuple[int, int, bool],
+    switches: tuple[int, int],
     azimuths: np.ndarray,
     planes: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     xyz: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """The points of one row, in metres in the sensor's frame. Each line here is a line of the spec."""
     mask, ranges, turns, sides, lifts = planes
-    recipe, axes, signed_void = switches
+    recipe, axes = switches
     stride, centre, unit, turn, degrees = scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]
-    turned, side_step, lift_step, void = scalars[5], scalars[6], scalars[7], scalars[8]
+    turned, side_step, lift_step = scalars[5], scalars[6], scalars[7]
     cos, sin, radial, height, side = laser[COS], laser[SIN], laser[RADIAL], laser[HEIGHT], laser[SIDE]
     phase, offset = laser[PHASE], laser[OFFSET] + centre
     x, y, z = xyz
@@ -83,16 +67,16 @@ def _cast_row(
         px = _single(length * along_x, recipe & PRODUCTS) + (out * c - left * s)
         py = _single(length * along_y, recipe & PRODUCTS) + (out * s + left * c)
         pz = _single(r * sin, recipe & PRODUCTS) + (height + lift * cos)
-        x[j] = px if mask[j] else 0 * c if signed_void else void
-        y[j] = py if mask[j] else 0 * s if signed_void else void
-        z[j] = pz if mask[j] else 0 * sin if signed_void else void
+        x[j] = px if mask[j] else 0 * c
+        y[j] = py if mask[j] else 0 * s
+        z[j] = pz if mask[j] else 0 * sin
 
 
 @kernel
 def _cast(
     lasers: np.ndarray,
     scalars: np.ndarray,
-    switches: tuple[int, int, bool],
+    switches: tuple[int, int],
     firings: np.ndarray,
     starts: np.ndarray,
     planes: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
@@ -113,8 +97,8 @@ def cast(model: Model, cells: Cells, ranges: np.ndarray) -> np.ndarray:
     # A plane that the scan does not have is multiplied by 0, so any other can stand in.
     mask, ranges, turns, sides, lifts = ((ranges if plane is None else plane).reshape(-1, columns) for plane in given)
     steps = (cells.stride, cells.centre, model.range_unit, model.turn, model.degrees, cells.turns is not None)
-    scalars = np.array([*steps, cells.side_step, cells.lift_step, VOID_VALUES[cells.void]])
-    switches = (int(model.recipe), model.axes, cells.void == Void.SIGNED_ZERO)
+    scalars = np.array([*steps, cells.side_step, cells.lift_step])
+    switches = (int(model.recipe), model.axes)
     xyz = np.empty((3, *mask.shape))
     firings, starts = np.tile(cells.firings.astype(np.float64), 2), -model.staggers % columns
     _cast(model.lasers.T.copy(), scalars, switches, firings, starts, (mask, ranges, turns, sides, lifts), xyz)

@@ -73,7 +73,7 @@ def _yawed(motion: Motion, terms: int, model: Model, azimuths: np.ndarray, momen
     spectrum = np.fft.fft(
         np.bincount(places, np.cos(phases), bins) + 1j * np.bincount(places, np.sin(phases), bins), 4 * bins
     )
-    peak = int(np.abs(spectrum[::1]).argmax())
+    peak = int(np.abs(spectrum).argmax())
     drift = ((peak + 2 * bins) % (4 * bins) - 2 * bins) / 16  # steps a sweep
     change = np.zeros(12)
     change[YAW_RATE] = drift

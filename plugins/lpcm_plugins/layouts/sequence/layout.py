@@ -102,8 +102,8 @@ class Sequence:
         first, *others = (points if self.mode == Mode.AXES else to_directions(mask[0], points, self.gains))[:, None]
         planes.ranges(first, Grid(mask, lattices[0].step))
         for index, plane in enumerate(others):
-            planes.image(Role.DEPARTURE, plane, mask, _earlier(self.mode, [first, *others[:index]]))
-        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, first)
+            planes.image(Role.DEPARTURE, plane, mask, _earlier(self.mode, [first, *others[:index]]), self.mode == Mode.DIRECTIONS)
+        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, mask, first)
 
     def join(self, count: int, planes: PlaneReader) -> Placement:
         head = planes.raw(Role.GRID)
@@ -116,11 +116,11 @@ class Sequence:
         mask = planes.mask(Role.MASK, occupied.shape) & occupied if void else occupied
         decoded = [planes.ranges(Grid(mask, lattices[0].step))]
         for _ in range(2 if mode == Mode.AXES else 3):
-            decoded.append(narrow(planes.image(Role.DEPARTURE, mask, _earlier(mode, decoded))))
+            decoded.append(narrow(planes.image(Role.DEPARTURE, mask, _earlier(mode, decoded), mode == Mode.DIRECTIONS)))
         points = np.concatenate(decoded)
         if mode == Mode.DIRECTIONS:
             points = from_directions(mask[0], points, (gains[0], gains[1]))
-        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, decoded[0])
+        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, mask, decoded[0])
 
 
 def _earlier(mode: Mode, before: list[np.ndarray]) -> list[np.ndarray]:

@@ -68,6 +68,13 @@ def remounted(mount: np.ndarray, change: np.ndarray) -> np.ndarray:
     return np.column_stack([mount[:, :3] @ rotation_of(change[:3]), mount[:, 3] + mount[:, :3] @ change[3:]])
 
 
+def tilted_towards(axis: np.ndarray) -> np.ndarray:
+    """The least rotation that lays the z axis along a line."""
+    axis = axis * np.sign(axis[np.abs(axis).argmax()])
+    turn = np.cross([0, 0, 1], axis)
+    return rotation_of(turn * np.arctan2(np.linalg.norm(turn), axis[2]) / (np.linalg.norm(turn) + 1e-30))
+
+
 def upright_mount(xyz: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     """A first mount, whose z axis is the direction in which each laser's points spread least."""
     centres = np.array([np.bincount(rows, axis, count) for axis in xyz]) / np.maximum(
@@ -75,11 +82,7 @@ def upright_mount(xyz: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     )
     spread = xyz - centres[:, rows]
     spread /= np.sqrt((spread**2).sum(axis=0)) + 1
-    axis = np.linalg.eigh(spread @ spread.T)[1][:, 0]
-    axis *= np.sign(axis[np.abs(axis).argmax()])
-    turn = np.cross([0, 0, 1], axis)
-    angle = np.arctan2(np.linalg.norm(turn), axis[2])
-    return np.column_stack([rotation_of(turn * angle / (np.linalg.norm(turn) + 1e-30)), np.median(xyz, axis=1) * 0])
+    return np.column_stack([tilted_towards(np.linalg.eigh(spread @ spread.T)[1][:, 0]), np.zeros(3)])
 
 
 def moving_cones(start: Cones, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray, steps: int = 25) -> Cones:

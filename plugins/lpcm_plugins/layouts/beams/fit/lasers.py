@@ -30,7 +30,7 @@ def _period(elevations: np.ndarray) -> int:
     return int(np.argmax(typical <= 1.5 * typical.min() + 1e-5)) + 1
 
 
-def guesses(cloud: Cloud, returns: np.ndarray, spin: int) -> Iterator[Guess]:
+def guesses(cloud: Cloud, returns: np.ndarray) -> Iterator[Guess]:
     """Groupings that may be the lasers, the likeliest first."""
     for name, values in cloud.hints.items():
         distinct = np.unique(sample_of(values, 4096))
@@ -41,9 +41,20 @@ def guesses(cloud: Cloud, returns: np.ndarray, spin: int) -> Iterator[Guess]:
         yield ByIndex(period, by_firing=True)
         return
     first = float(azimuth_turns(cloud.xyz[:, [returns.argmax()]].copy())[0])
+    spin = spin_of(np.compress(returns, cloud.xyz, axis=1))
     yield from (ByRuns(spin, seam) for seam in (0.0, 0.5, first))
     if not returns.all():
         yield from (ByIndex(lasers, False) for lasers in (16, 32, 40, 64, 80, 128, 256) if len(cloud) % lasers == 0)
+
+
+def time_field(cloud: Cloud, guess: Guess | None) -> str:
+    """The name of a field that grows along the order of the points, or ""."""
+    pairs = sample_of(np.arange(len(cloud) - 64))
+    for name, values in reversed(dict(cloud.hints).items()):
+        later = np.mean(values[pairs + 64] >= values[pairs])
+        if guess != ByField(name) and later > 0.9 and len(np.unique(values[pairs])) > 128:
+            return name
+    return ""
 
 
 def _sharpness(flat: np.ndarray, z: np.ndarray, apex: np.ndarray, width: float) -> float:

@@ -48,7 +48,7 @@ def find_turn(xyz: np.ndarray, rows: np.ndarray, moving: bool) -> tuple[int, flo
         return 0, 1.0
     padding = 4 if moving else 1
     coherence = _coherence(differences[alike], 2 * math.pi, 1 << 19, padding)
-    peak = _fundamental(coherence, FEWEST_STEPS * padding, MOST_STEPS * padding, 0.8)
+    peak = _fundamental(coherence, FEWEST_STEPS * padding, MOST_STEPS * padding, 0.85 if moving else 0.97)
     if not peak or not moving:
         return peak, 1.0
     before, at, after = coherence[peak - 1 : peak + 2]
@@ -72,25 +72,33 @@ def by_row(rows: np.ndarray, count: int, size: int) -> np.ndarray:
     return np.argsort(rows, kind="stable").take(spread, mode="clip")
 
 
-def with_azimuths(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model | None:
+def _side(levers: np.ndarray, angles: np.ndarray) -> float:
+    """The slope of wrapped angles on levers: found between like levers first, where few slopes need trying."""
+    order, side, reach = np.argsort(levers), 0.0, WIDEST_SIDE
+    levers, angles = levers[order], angles[order]
+    for lag in (1, 5, 20, len(order) // 2):
+        run, rise = levers[lag:] - levers[:-lag], angles[lag:] - angles[:-lag]
+        spacing = max(0.5 / (float(np.quantile(run, 0.8)) + 1e-9), reach / 200)
+        sides = side + np.arange(-(count := int(reach / spacing)), count + 1) * spacing
+        coherence = np.cos((rise - sides[:, None] * run).astype(np.float32)).mean(axis=1)
+        if coherence.max() > 0.25:
+            side, reach = sides[(coherence - 0.3 * np.abs(sides)).argmax()], min(reach, 6 * spacing)
+    return float(side)
+
+
+def with_azimuths(model: Model, xyz: np.ndarray, rows: np.ndarray, noise: float) -> Model | None:
     """The model with each laser's side offset and phase, if those put the points on its azimuth steps."""
-    lasers = model.lasers.copy()
+    lasers, flat = model.lasers.copy(), np.hypot(xyz[0], xyz[1])
     steps = locate(model, xyz, rows).azimuths
     lasers[PHASE], coherence = _phases(rows, model.rows, steps)
     if coherence < 0.97:
-        sample = by_row(rows, model.rows, 96)
-        lever = (model.turn / np.maximum(np.hypot(xyz[0], xyz[1]), 1.0))[sample].astype(np.float32)
-        angles = (2 * math.pi * (steps - np.rint(steps)))[sample].astype(np.float32)
-        spacing = 1 / max(float(np.quantile(lever, 0.9)), model.turn / 20)
-        count = math.ceil(WIDEST_SIDE / spacing)
-        sides = (np.arange(-count, count + 1) * spacing).astype(np.float32)
-        for row in range(model.rows):
-            turned = angles[row] - sides[:, None] * lever[row]
-            sharpness = np.hypot(np.cos(turned).mean(axis=1), np.sin(turned).mean(axis=1))
-            lasers[SIDE, row] = sides[(sharpness - 0.3 * np.abs(sides)).argmax()]
+        sample = by_row(rows, model.rows, 160)
+        lasers[SIDE] = [_side(model.turn / flat[own], 2 * math.pi * (steps[own] % 1)) for own in sample]
         lasers[PHASE] = 0
         lasers[PHASE], coherence = _phases(rows, model.rows, locate(replace(model, lasers=lasers), xyz, rows).azimuths)
-    return replace(model, lasers=lasers) if coherence > 0.6 else None
+    steps = locate(model := replace(model, lasers=lasers), xyz, rows).azimuths
+    sideways = np.median(np.abs(steps - np.rint(steps)) * flat) * 2 * math.pi / model.turn
+    return model if coherence > 0.6 and sideways < 5 * noise + 3e-4 else None
 
 
 def _rounded(value: float, tolerance: float) -> float:
@@ -103,17 +111,17 @@ def with_ranges(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
     """The model with its range step and each laser's offset, if it has one. It comes with a unit of one metre."""
     ranges = locate(model, xyz, rows).ranges
     order = np.argsort(rows, kind="stable")
-    pairs = [(order[:-lag], order[lag:]) for lag in (7, 29) if lag < len(order)]
+    pairs = [(order[:-lag], order[lag:]) for lag in (7, 29, 113) if lag < len(order)]
     differences = np.concatenate([np.abs(ranges[a] - ranges[b])[rows[a] == rows[b]] for a, b in pairs])
     span, padding = 0.8192, 4
-    near = differences[(differences > 0.01) & (differences < span)]
+    near = differences[(differences > 2 * COARSEST_RANGE) & (differences < span)]
     if len(near) < 200:
         return model
     limits = (int(span * padding / COARSEST_RANGE), int(span * padding / FINEST_RANGE))
     if not (peak := _fundamental(_coherence(near, span, 1 << 14, padding), *limits, 0.6)):
         return model
     step = span * padding / peak
-    for reach in (0.1, 0.4, 2, 10):  # each fit makes the counts of longer differences certain
+    for reach in (0.15, 0.4, 2, 10):  # each fit makes the counts of longer differences certain
         some = differences[differences < reach * max(step / 0.002, 1)]
         counts, angles = np.rint(some / step), 2 * math.pi * some / step
         step += step * (counts @ np.sin(angles)) / (2 * math.pi * max(counts**2 @ np.cos(angles), 1e-9))

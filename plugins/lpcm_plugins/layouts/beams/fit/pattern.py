@@ -33,22 +33,42 @@ def _cycle(rows: np.ndarray) -> list[int]:
     return cycle
 
 
-def _sequence(rows: np.ndarray, count: int) -> tuple[np.ndarray, int]:
-    """The rows in point order, and how many of them run through the firings together."""
-    middles = medians(rows, count, np.arange(len(rows)))
-    by_time = np.argsort(middles, kind="stable")
-    places = np.argsort(by_time)
-    for group in (size for size in range(1, count + 1) if count % size == 0):
-        if np.count_nonzero(np.diff(places[rows] // group)) < max(0.01 * len(rows), count // group):
-            break
+def _chain(rows: np.ndarray) -> list[int]:
+    """The order of the lasers from their commonest successors, which survives a shuffle of short runs."""
+    chains = {laser: [laser] for laser in np.unique(rows).tolist()}
+    pairs, sizes = np.unique(rows[:-1].astype(np.int64) << 16 | rows[1:], return_counts=True)
+    for pair in pairs[np.argsort(-sizes, kind="stable")].tolist():
+        before, after = chains[pair >> 16], chains[pair & 0xFFFF]
+        if before is not after and (before[-1], after[0]) == (pair >> 16, pair & 0xFFFF):
+            before += after
+            chains.update(dict.fromkeys(after, before))
+    return list(dict.fromkeys(laser for chain in chains.values() for laser in chain))
+
+
+def _skips(cycle: list[int], rows: np.ndarray) -> float:
+    places = np.zeros(rows.max() + 1, np.int64)
+    places[cycle] = np.arange(len(cycle))
+    return float(np.log1p((np.diff(places[rows]) - 1) % len(cycle)).sum())
+
+
+def _sequence(rows: np.ndarray, count: int) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The rows in point order, and the sizes of the groups that run through the firings together."""
+    by_time = np.argsort(medians(rows, count, np.arange(len(rows))), kind="stable")
+    places = np.argsort(by_time)[rows]
+    low, high = np.minimum(places[:-1], places[1:]), np.maximum(places[:-1], places[1:])
+    crossings = np.cumsum(np.bincount(low, minlength=count) - np.bincount(high, minlength=count))[:-1]
+    groups = np.split(by_time, np.flatnonzero(crossings < 2 + 0.1 * len(rows) / count) + 1)
+    if np.count_nonzero(np.diff(places)) > len(rows) / 2 and max(map(len, groups)) > count / 2:
+        groups = [by_time]  # a laser with few returns crosses little, and is no group of its own
     sequence = []
-    for members in by_time.reshape(-1, group):
-        own = rows[np.isin(rows, members)] if group > 1 else members
+    for members in groups:
+        own = rows[np.isin(rows, members)] if len(members) > 1 else members
         runs = own[: len(own) // 512 * 512].reshape(-1, 512)
-        cycle = _cycle(runs[:: len(runs) // 24 + 1].ravel() if len(runs) else np.append(own, members[0]))
+        some = runs[:: len(runs) // 24 + 1].ravel() if len(runs) else np.append(own, members[0])
+        cycle = min(_cycle(some), _chain(some), key=lambda cycle: _skips(cycle, some))
         cycle = np.roll(cycle, -cycle.index(own[0]) if len(own) and own[0] in cycle else 0).tolist()
         sequence += cycle + [row for row in members.tolist() if row not in cycle]
-    return np.array(sequence, np.int32), group
+    return np.array(sequence, np.int32), tuple(map(len, groups))
 
 
 def _as_organised(model: Model, rows: np.ndarray) -> Model | None:
@@ -57,7 +77,7 @@ def _as_organised(model: Model, rows: np.ndarray) -> Model | None:
     for group in (count, 1) if len(rows) % count == 0 else ():
         lines_ = rows.reshape(-1, count).T if group == count else rows.reshape(count, -1)
         sequence = np.array([np.bincount(line + 1, minlength=2)[1:].argmax() for line in lines_], np.int32)
-        ordered = replace(model, sequence=sequence, group=group)
+        ordered = replace(model, sequence=sequence, groups=(group,) * (count // group))
         if (
             len(set(sequence.tolist())) == count
             and np.mean((rows == organised(ordered, len(rows))[0])[rows >= 0]) > 0.95
@@ -75,8 +95,8 @@ def _commonest(values: np.ndarray, on_steps: bool) -> float:
 
 def _chained(model: Model, rows: np.ndarray, azimuths: np.ndarray, on_steps: bool) -> tuple[np.ndarray, np.ndarray]:
     """A sequence in which each group starts with a firing, and each laser's azimuth beyond its group's first."""
-    sequence, shifts = model.sequence.copy().reshape(-1, model.group), np.zeros(model.rows)
-    if model.group == 1:
+    sequence, shifts = [group.copy() for group in model.grouped()], np.zeros(model.rows)
+    if max(model.groups) == 1:
         return model.sequence, shifts
     steps, pairs = _wrapped(np.diff(azimuths), model.turn), rows[:-1].astype(np.int64) * model.rows + rows[1:]
     order = np.argsort(pairs)
@@ -93,12 +113,12 @@ def _chained(model: Model, rows: np.ndarray, azimuths: np.ndarray, on_steps: boo
         for place, laser in enumerate(cycle[1:], 1):
             before = max(cycle[:place], key=lambda row: len(link(row, laser)))
             shifts[laser] = shifts[before] + _commonest(link(before, laser), on_steps)
-    return sequence.ravel(), shifts
+    return np.concatenate(sequence), shifts
 
 
 def _aligned(model: Model, rows: np.ndarray, azimuths: np.ndarray) -> np.ndarray:
     """For each laser, the shift that lays its group's azimuths over those of the other groups."""
-    groups = (np.argsort(model.sequence) // model.group).astype(np.int32)
+    groups = np.repeat(np.arange(len(model.groups)), model.groups)[np.argsort(model.sequence)]
     used = np.zeros((groups.max() + 1, model.turn), np.float32)
     used[groups[rows], np.rint(azimuths).astype(np.int64) % model.turn] = 1
     spectra, fullest = np.fft.rfft(used), np.argsort(-used.sum(axis=1))
@@ -166,11 +186,11 @@ def patterns(model: Model, xyz: np.ndarray, rows: np.ndarray, on_steps: bool) ->
         keying = Keying(Key.INDEX, spin)
         yield _settled(_shifted(ordered, np.rint(shifts) if on_steps else shifts), keying, xyz, rows, on_steps), keying
         return
-    sequence, group = _sequence(own, model.rows)
-    sequence, shifts = _chained(replace(model, sequence=sequence, group=group), own, azimuths, on_steps)
-    model = replace(model, sequence=sequence, group=group)
+    sequence, groups = _sequence(own, model.rows)
+    sequence, shifts = _chained(replace(model, sequence=sequence, groups=groups), own, azimuths, on_steps)
+    model = replace(model, sequence=sequence, groups=groups)
     shifts = np.rint(shifts) if on_steps else shifts
-    if group < model.rows:
+    if len(groups) > 1:
         shifts += _aligned(model, own, azimuths - shifts[own])
     model = _shifted(model, shifts)
     keyings = [Keying(Key.AZIMUTH, spin, width) for width in {1 if on_steps else 2, max(round(0.6 * spacing), 1)}]
@@ -180,5 +200,5 @@ def patterns(model: Model, xyz: np.ndarray, rows: np.ndarray, on_steps: bool) ->
         keyings = [keying for keying in keyings if (keying.width == 1) == shared or len(keyings) == 1]
     else:
         shared, keyings = False, [max(keyings, key=lambda keying: keying.width)]
-    for keying in keyings + [Keying(Key.ORDER, spin)] * (group == model.rows and not shared):
+    for keying in keyings + [Keying(Key.ORDER, spin)] * (len(groups) == 1 and not shared):
         yield _settled(model, keying, xyz, rows, on_steps), keying

@@ -9,15 +9,17 @@ import numpy as np
 from lpcm_core.contracts import Cloud
 from lpcm_core.lattice import sample_of
 
-from ..labels import Guess, Labeller, returns_of
+from ..firings import Key, Keying
+from ..labels import ByField, Guess, Labeller, returns_of
 from ..model import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model
-from ..motion import Clock, Motion, firing_moments, unmounted
-from ..placing import Habits, first_moments, sight, tracked_sample
+from ..motion import Clock, Motion, unmounted
+from ..placing import Habits, field_moments, first_moments, leading_points, tracked_sample
 from ..rays import cones_of, locate, nearest_cones
 from ..tracking import YAW_RATE, grid_errors, refined, track
 from .cones import Cones, moving_cones, still_cones, upright_mount
-from .lasers import MOST_LASERS, by_elevation, guesses, spin_of
+from .lasers import MOST_LASERS, by_elevation, guesses, spin_of, time_field
 from .lattices import find_decimals, find_turn, polished, with_azimuths, with_ranges
+from .mounts import searched_mount
 from .pattern import patterns
 from .recipe import from_apex, with_recipe
 
@@ -37,6 +39,7 @@ class _Lasers:
     table: np.ndarray  # from the guess's groups to rows
     fit: Cones
     moments: np.ndarray
+    time_field: str = ""
 
     @property
     def count(self) -> int:
@@ -59,49 +62,70 @@ def _grouped(guess: Guess | None, groups: np.ndarray, xyz: np.ndarray) -> _Laser
     )
 
 
-def _groupings(cloud: Cloud, returns: np.ndarray, spin: int) -> Iterator[_Lasers | None]:
-    for guess in guesses(cloud, returns, spin):
+def _elevation_groups(xyz: np.ndarray, returns: np.ndarray) -> np.ndarray:
+    groups = np.full(len(returns), -1, np.int32)
+    groups[returns] = by_elevation(np.compress(returns, xyz, axis=1))
+    return groups if np.count_nonzero(groups >= 0) > 0.3 * returns.sum() else np.full_like(groups, -1)
+
+
+def _groupings(cloud: Cloud, returns: np.ndarray) -> Iterator[_Lasers | None]:
+    for guess in guesses(cloud, returns):
         yield _grouped(guess, np.where(returns, guess(cloud, returns), -1), cloud.xyz)
-    groups = np.full(len(cloud), -1, np.int32)
-    groups[returns] = by_elevation(np.compress(returns, cloud.xyz, axis=1))
-    if np.count_nonzero(groups >= 0) > 0.3 * returns.sum():
-        yield _grouped(None, groups, cloud.xyz)
+    yield _grouped(None, _elevation_groups(cloud.xyz, returns), cloud.xyz)
 
 
-def _moved(lasers: _Lasers, xyz: np.ndarray, spin: int, sharp: float) -> _Lasers:
+def _moved(lasers: _Lasers, cloud: Cloud, sharp: float) -> _Lasers:
     """The simplest of still, moving, mounted, or both, that makes the cones about as sharp as any does."""
-    sample = tracked_sample(xyz, lasers.rows, CONE_POINTS)
-    points, rows = xyz.take(sample, axis=1), lasers.rows[sample]
-    timed = np.mean(np.diff(lasers.rows[lasers.rows >= 0]) != 0) > 0.2
-    best, mount = lasers, None
-    for mounted, clock in [(0, 1), (0, 2), (1, 0), (1, 2 if timed else 1)]:
-        if best.fit.noise <= sharp or (clock == Clock.FIRING_AZIMUTH and not timed):
-            continue
+    sample = tracked_sample(cloud.xyz, lasers.rows, CONE_POINTS)
+    points, rows = cloud.xyz.take(sample, axis=1), lasers.rows[sample]
+    timed, field = np.mean(np.diff(lasers.rows[lasers.rows >= 0]) != 0) > 0.2, time_field(cloud, lasers.guess)
+    clocks = [Clock.POINT_AZIMUTH] + [Clock.STORED] * bool(field) + [Clock.FIRING_AZIMUTH] * bool(timed)
+    tries = [(False, clock) for clock in clocks] * (lasers.fit.mount is None)
+    best, mount = lasers, lasers.fit.mount
+    for mounted, clock in [*tries, (True, Clock.NONE), *((True, clock) for clock in clocks[int(timed) :])]:
+        if best.fit.noise <= sharp:
+            break
         if mounted and mount is None:
             mount = upright_mount(points, rows, lasers.count)
-        moments = first_moments(unmounted(xyz, mount), lasers.rows, Clock(clock or 1), spin)
-        motion = Motion(Clock(clock), np.zeros((2, 6))) if clock else None
+        xyz = unmounted(cloud.xyz, mount)
+        spin = spin_of(np.compress(lasers.rows >= 0, xyz, axis=1))
+        stored = clock == Clock.STORED
+        moments = field_moments(cloud, field) if stored else first_moments(xyz, lasers.rows, clock or clocks[0], spin)
+        motion = Motion(clock, np.zeros((2, 6))) if clock else None
         fit = moving_cones(replace(lasers.fit, mount=mount, motion=motion), points, rows, moments[sample])
         mount = fit.mount
         if fit.noise < 0.75 * best.fit.noise:
-            best = replace(lasers, fit=fit, moments=moments)
+            best = replace(lasers, fit=fit, moments=moments, time_field=field)
     return best
 
 
-def _find_lasers(cloud: Cloud, returns: np.ndarray, spin: int) -> _Lasers | None:
-    xyz = np.compress(returns, cloud.xyz, axis=1)
-    decimals = find_decimals(xyz)
-    last_place = float(np.median(np.abs(sample_of(xyz)).max(axis=0))) * 2.0**-23
-    sharp = max(0.5 / decimals if decimals else 0, last_place, cloud.bound / 20)
+def _sharpest(cloud: Cloud, groupings: Iterator[_Lasers | None], sharp: float) -> _Lasers | None:
     found = []
-    for lasers in filter(None, _groupings(cloud, returns, spin)):
+    for lasers in filter(None, groupings):
         if lasers.fit.noise <= sharp:
             return lasers
         found.append(lasers)
     # A grouping by elevation looks sharp by its very making, and many small groups fit anything.
     found.sort(key=lambda lasers: lasers.fit.noise * lasers.count * (1 if lasers.guess else 10))
-    moved = [_moved(lasers, cloud.xyz, spin, sharp) for lasers in found[:1]]
-    return next((lasers for lasers in moved if lasers.fit.noise < ROUGHEST), None)
+    return _moved(found[0], cloud, sharp) if found else None
+
+
+def _mounted_groupings(cloud: Cloud, returns: np.ndarray) -> Iterator[_Lasers | None]:
+    if (mount := searched_mount(np.compress(returns, cloud.xyz, axis=1))) is not None:
+        lasers = _grouped(None, _elevation_groups(xyz := unmounted(cloud.xyz, mount), returns), xyz)
+        yield lasers and replace(lasers, fit=replace(lasers.fit, mount=mount))
+
+
+def _find_lasers(cloud: Cloud, returns: np.ndarray) -> _Lasers | None:
+    xyz = np.compress(returns, cloud.xyz, axis=1)
+    decimals = find_decimals(xyz)
+    last_place = float(np.median(np.abs(sample_of(xyz)).max(axis=0))) * 2.0**-23
+    sharp = max(0.5 / decimals if decimals else 0, last_place)
+    found = [_sharpest(cloud, _groupings(cloud, returns), sharp)]
+    if not found[0] or found[0].fit.noise > max(sharp, 1e-3 if found[0].guess else 0):
+        found.append(_sharpest(cloud, _mounted_groupings(cloud, returns), sharp))
+    usable = [lasers for lasers in found if lasers and lasers.fit.noise < ROUGHEST]
+    return min(usable, key=lambda lasers: lasers.fit.noise * lasers.count * (1 if lasers.guess else 10), default=None)
 
 
 def _by_elevation(lasers: _Lasers, measured: np.ndarray) -> tuple[Model, _Lasers]:
@@ -142,11 +166,14 @@ def _with_lattices(model: Model, lasers: _Lasers, xyz: np.ndarray) -> tuple[Mode
         terms[0, YAW_RATE] += (stretch - 1) * 2 * math.pi * sweep
         motion = Motion(motion.clock, terms)
         measured = motion.undone(xyz, moments)[0]
-    stepped = with_azimuths(replace(model, turn=turn, degrees=360 / turn), measured, rows) if turn else None
+    stepped = with_azimuths(replace(model, turn=turn, degrees=360 / turn), measured, rows, lasers.fit.noise) if turn else None
+    few = sample_of(np.arange(len(rows)), CONE_POINTS)
+    if stepped and motion:  # the azimuths fix what the cones leave loose
+        motion = track(stepped, motion, True, xyz.take(few, axis=1), rows[few], moments[few])
+        measured = motion.undone(xyz, moments)[0]
     model = with_ranges(stepped or model, measured, rows)
     if not (stepped and model.range_stride):
         return model, motion, bool(stepped)
-    few = sample_of(np.arange(len(rows)), CONE_POINTS)
     for _ in range(3 if motion else 0):
         model = polished(model, measured, rows)
         motion = track(model, motion, True, xyz.take(few, axis=1), rows[few], moments[few])
@@ -171,12 +198,29 @@ def _trimmed(model: Model, precision: float) -> Model:
     return replace(model, lasers=lasers)
 
 
+def _first_sensor(cloud: Cloud, returns: np.ndarray) -> Cloud | None:
+    """The points up to where a second sensor's begin, if the first third of them has lasers of its own."""
+    third = slice(len(cloud) // 3)
+    lasers = _find_lasers(cloud.subset(third), returns[third]) if returns[third].sum() >= FEWEST_POINTS else None
+    if not lasers or not isinstance(lasers.guess, ByField):
+        return None
+    model, lasers = _by_elevation(lasers, lasers.fit.measured(cloud.subset(third).xyz, lasers.moments)[0])
+    assert lasers.guess
+    rows = Labeller(lasers.guess, lasers.table)(cloud, returns)
+    return cloud.subset(slice(leading_points(model, unmounted(cloud.xyz, model.mount), rows)))
+
+
 def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
     returns = returns_of(cloud.xyz)
-    if returns.sum() < FEWEST_POINTS:
+    if (everything := returns.sum()) < FEWEST_POINTS:
         return
-    spin = spin_of(np.compress(returns, cloud.xyz, axis=1))
-    if (lasers := _find_lasers(cloud, returns, spin)) is None:
+    lasers, leading = _find_lasers(cloud, returns), False
+    unsure = not lasers or (not lasers.guess and lasers.fit.noise > 1e-3)
+    if unsure and any(isinstance(guess, ByField) for guess in guesses(cloud, returns)):
+        first = _first_sensor(cloud, returns)
+        if first and (found := _find_lasers(first, returns[: len(first)])):
+            cloud, lasers, leading = first, found, len(first) < len(cloud)
+    if lasers is None:
         return
     xyz = unmounted(cloud.xyz, lasers.fit.mount)
     model, lasers = _by_elevation(lasers, lasers.fit.measured(cloud.xyz, lasers.moments)[0])
@@ -184,7 +228,7 @@ def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
     measured = motion.undone(xyz, lasers.moments)[0] if motion else xyz
     noise = float(np.quantile(np.abs(locate(model, measured, lasers.rows).lifts[lasers.rows >= 0]), 0.5))
     labeller = Labeller(lasers.guess, lasers.table) if lasers.guess else None
-    habits = Habits(None, noise, on_steps, motion.clock if motion else Clock.NONE, labeller)
+    habits = Habits(Keying(Key.ORDER), noise, on_steps, motion.clock if motion else Clock.NONE, labeller, lasers.time_field, leading)
     rows = nearest_cones(cones_of(model), measured, habits.reach) if habits.reach < 3e-3 else lasers.rows
     exact = not cloud.bound and cloud.stored == np.float32 and not (motion or model.decimals) and model.mount is None
     if on_steps and model.range_stride:
@@ -195,14 +239,14 @@ def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
         model = with_recipe(model, points, rows[sample])
     for model, keying in patterns(model, measured, rows, on_steps):
         if not model.recipe:
-            model = _trimmed(model, max(noise / 50, cloud.bound / 30 if not model.decimals else 0, 1e-9))
+            model = _trimmed(model, max(noise / 50, 0 if model.decimals or motion else cloud.bound / 30, 1e-9))
         fitted = replace(habits, keying=keying)
         clocks = (
             (Clock.FIRING_AZIMUTH, Clock.FIRING_NUMBER) if fitted.clock == Clock.FIRING_AZIMUTH else (fitted.clock,)
         )
         for clock in clocks:
             near = (rows >= 0) & (np.abs(locate(model, measured, rows).lifts) <= fitted.reach)
-            yield model, replace(fitted, clock=clock, doubtful=1 - near.sum() / returns.sum())
+            yield model, replace(fitted, clock=clock, doubtful=1 - near.sum() / everything)
 
 
 def fit_sensor(cloud: Cloud) -> list[tuple[Model, Habits]]:
