@@ -14,7 +14,7 @@ from ..wire import Packer
 from .bits import from_ordered, ordered, rounded, signed, widened
 from .planes import PlaneReader, PlaneWriter
 
-SPARSE_SHARE = 0.04  # up to here, listing the misses costs little more than coding every value, and is much faster
+SPARSE_SHARE = 0.015  # up to here, listing the misses costs little more than coding every value, and is much faster
 MARGIN = 1 - 1e-9  # keeps the bound under any order of summing the squares
 CLASSES = 32
 WITHIN, TOO_FAR, MUST_BE_EXACT = 0, 1, 2

@@ -154,7 +154,9 @@ class FieldReader(dict[int, np.ndarray]):
         require(all(RANGES <= column < index for column in earlier), "a field depends on a later one")
         if trend:
             require(trend.source < max(index, 1) and (index or trend.driver < 3), "a field depends on a later one")
-            predicted = _indices(read_trend(planes, role, trend, self._placement, self), trend, type, self._placement, apart)
+            predicted = _indices(
+                read_trend(planes, role, trend, self._placement, self), trend, type, self._placement, apart
+            )
         helpers = [self[column] for column in earlier]
         plane, *voids = (planes.image(role, mask, helpers) for mask in _masks(self._placement, apart))
         plane = plane + voids[0] if voids else plane

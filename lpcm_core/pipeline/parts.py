@@ -26,11 +26,17 @@ class Columns:
     cloud: Cloud
 
     @classmethod
-    def of(cls, points: np.ndarray, given: Schema, kept: Schema, scale: Triple, bound: float, unordered: bool) -> "Columns":
+    def of(
+        cls, points: np.ndarray, given: Schema, kept: Schema, scale: Triple, bound: float, unordered: bool
+    ) -> "Columns":
         axes = [column.read(points) for column in given.axes]
         values = {column: column.read(points) for column in given.others}
         order = [] if kept is given else [field.name for field in kept.fields]
-        others = [values[column] for name in order for column in values if column.field == name] if order else [*values.values()]
+        others = (
+            [values[column] for name in order for column in values if column.field == name]
+            if order
+            else [*values.values()]
+        )
         with np.errstate(all="ignore"):
             xyz = np.array(axes, np.float64)
             if scale != (1, 1, 1):

@@ -79,7 +79,9 @@ class PlaneWriter:
                 bits = changes if alike else bits
             self._plane(bits.astype(np.int32), Context(role, bits.shape))
 
-    def image(self, role: int, plane: np.ndarray, mask: np.ndarray, earlier: Sequence[np.ndarray] = (), centred: bool = False) -> None:
+    def image(
+        self, role: int, plane: np.ndarray, mask: np.ndarray, earlier: Sequence[np.ndarray] = (), centred: bool = False
+    ) -> None:
         """A (layers, rows, columns) plane whose values are predicted from their neighbours, and if `centred` from 0."""
         self._layers(plane, mask, _image_context(role, mask, earlier, centred))
 
@@ -144,7 +146,9 @@ class PlaneReader:
                 bits ^= mask[layer - 1]
         return mask
 
-    def image(self, role: int, mask: np.ndarray, earlier: Sequence[np.ndarray] = (), centred: bool = False) -> np.ndarray:
+    def image(
+        self, role: int, mask: np.ndarray, earlier: Sequence[np.ndarray] = (), centred: bool = False
+    ) -> np.ndarray:
         return self._layers(mask, _image_context(role, mask, earlier, centred))
 
     def ranges(self, grid: Grid) -> np.ndarray:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
-
 from lpcm_core.container import records
 from lpcm_core.container.assembler import Assembler, CodedGop
 from lpcm_core.container.chunks import chunk_record, read_chunk

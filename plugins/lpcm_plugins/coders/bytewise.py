@@ -45,7 +45,7 @@ class ByteCoder(ABC):
             changes = np.zeros(cells, np.int32)
             changes[edges] = 1
             return np.bitwise_xor.accumulate(changes).reshape(context.shape)
-        tuning, sizes = Tuning.unpack(cursor.count(127)), np.zeros(CONTEXTS, np.int64)
+        tuning, sizes = Tuning.unpack(cursor.count(31)), np.zeros(CONTEXTS, np.int64)
         for index in range(cursor.count(NO_CONTEXT)):
             sizes[index] = cursor.count(cells)
         raw, size = cursor.blob(), int(sizes.sum())

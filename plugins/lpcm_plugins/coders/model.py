@@ -31,6 +31,7 @@ REALS = 19
 HINT_REALS = 5  # for each guide or earlier plane: two features, their weights, and its mean slope
 
 HIT, GAP, JUMP = 1, 2, 4  # bits of HISTORY, which moves up by 4 at each step
+MEAN_RISE, SIZE_RISE = 640, 896  # a jump counts as no more than this above the mean size
 F = np.float32
 ONE_BITS = 127 << 23
 
@@ -161,13 +162,13 @@ def learn(lanes: int, n: np.ndarray, r: np.ndarray, reach: np.float32, rate: np.
         r[W4 + i] += gain * r[X4 + i]
         r[W5 + i] += gain * r[X5 + i]
         r[W6 + i] += gain * r[X6 + i]
-        r[GAIN + i], r[SLOPE1 + i], r[SLOPE2 + i], r[SLOPE3 + i] = gain, _tent(slope, reach * scale), x0, x1
+        r[GAIN + i], r[SLOPE1 + i], r[SLOPE2 + i], r[SLOPE3 + i] = gain, _tent(slope, F(1.5) * reach * scale), x0, x1
         jump = abs(slope) > F(2) * reach * scale
         size = np.int32(F(abs(_gap(value, n[PREDICTED + i])) + F(1)).view(np.int32) - ONE_BITS) >> 15
         last_size, mean, before = n[SIZE1 + i], n[MEAN_SIZE + i], n[JUMPED_FROM + i]
         n[SIZE3 + i] = n[SIZE2 + i]
-        n[SIZE2 + i], n[SIZE1 + i] = last_size, np.int32(size) if taken else last_size
-        n[MEAN_SIZE + i] = np.int32(mean + (np.int32(size - mean) >> 4)) if taken else mean
+        n[SIZE2 + i], n[SIZE1 + i] = last_size, np.int32(min(size, mean + SIZE_RISE)) if taken else last_size
+        n[MEAN_SIZE + i] = np.int32(mean + (np.int32(min(size - mean, MEAN_RISE)) >> 4)) if taken else mean
         n[JUMPED_FROM + i] = left if jump else before
         n[VALUE2 + i], n[VALUE1 + i] = left, value if taken else left
         n[HISTORY + i] = np.int32((n[HISTORY + i] & 15) << 4 | HIT * hit | GAP * (not live) | JUMP * jump)

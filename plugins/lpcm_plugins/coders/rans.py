@@ -52,7 +52,7 @@ class Rans:
         if context.is_mask:
             return decode_mask(data, context.shape)
         cursor = Cursor(data)
-        tuning, entries, raw = Tuning.unpack(cursor.count(127)), read_tables(cursor.blob()), cursor.blob()
+        tuning, entries, raw = Tuning.unpack(cursor.count(31)), read_tables(cursor.blob()), cursor.blob()
         states = np.frombuffer(cursor.take(4 * state_count(int(np.prod(context.shape)))), "<u4").astype(np.int64)
         words = cursor.rest()
         require(states.min() >= LOWEST_STATE and len(words) % 2 == 0, "a rANS stream is broken")

@@ -26,14 +26,13 @@ class Tuning:
     hits: bool = False  # many values equal their guide, or 0 if there is none
     coarseness: int = 0  # 0 to 3: fewer contexts, and so fewer tables
     reach: int = 0  # 0 to 3: how steep a slope may be before it counts as a jump
-    rate: int = 0  # 0 to 3: how slowly the weights adapt
 
     def pack(self) -> int:
-        return self.hits | self.coarseness << 1 | self.reach << 3 | self.rate << 5
+        return self.hits | self.coarseness << 1 | self.reach << 3
 
     @classmethod
     def unpack(cls, byte: int) -> "Tuning":
-        return cls(bool(byte & 1), byte >> 1 & 3, byte >> 3 & 3, byte >> 5 & 3)
+        return cls(bool(byte & 1), byte >> 1 & 3, byte >> 3 & 3)
 
 
 def tuning_for(plane: np.ndarray, context: Context) -> Tuning:
@@ -46,7 +45,7 @@ def tuning_for(plane: np.ndarray, context: Context) -> Tuning:
     hits = np.count_nonzero(errors == 0) > max(HIT_SHARE * len(errors), 3 * np.count_nonzero(errors == 1))
     count = np.count_nonzero(context.mask)
     coarseness = int(count < 30_000) + int(count < 6000) + int(count < 1500)
-    return Tuning(bool(hits), coarseness, 0 if context.role == Role.RANGE else 2)
+    return Tuning(bool(hits), coarseness, 0 if context.role == Role.RANGE else 1)
 
 
 @kernel
@@ -55,7 +54,7 @@ def _run(
     live: np.ndarray,
     hints: np.ndarray,
     guides: int,
-    tuning: tuple[bool, int, int, int],
+    tuning: tuple[bool, int, int],
     state: tuple[np.ndarray, np.ndarray, np.ndarray],
     keys: np.ndarray,
     source: Source,
@@ -89,7 +88,7 @@ def _run(
             model.add_anchors(lanes, n, r)
             for i in range(lanes):
                 line[i] = n[VALUE + i]
-        rate = np.float32((0.08 + 7.2 / (30 + step)) / (1 << tuning[3]))
+        rate = np.float32(0.125 + 7.5 / (30 + step))
         model.learn(lanes, n, r, reach, rate, hits)
         for hint in range(len(hints)):
             model.learn_hint(lanes, r, h[hint])
@@ -104,7 +103,7 @@ def _walk(wave: np.ndarray, context: Context, tuning: Tuning, keys: np.ndarray, 
     hints[: len(context.guides)] = HOLE
     for plane, hint in zip(planes, hints):
         skewed(plane, hint)
-    switches = (tuning.hits, tuning.coarseness, tuning.reach, tuning.rate)
+    switches = (tuning.hits, tuning.coarseness, tuning.reach)
     return _run(
         wave, skewed(context.mask), hints, len(context.guides), switches, model.new_state(len(planes)), keys, source
     )

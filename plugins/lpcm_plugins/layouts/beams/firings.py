@@ -27,6 +27,7 @@ class Keying:
     key: Key
     spin: int = 1  # the sign of the change of azimuth with time
     width: int = 1  # by AZIMUTH: the steps that one firing may span
+    echoes: tuple[int, int] = (1, 1)  # by INDEX: the copies of each ray, and of each firing
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +36,16 @@ class Firings:
     azimuths: np.ndarray  # (firings,) int32, in steps, without jumps of a whole turn
 
 
-def organised(model: Model, count: int) -> tuple[np.ndarray, np.ndarray]:
+def organised(model: Model, keying: Keying, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The row and the firing of each point of an organised cloud."""
-    shape = (len(model.groups), count // model.rows, model.groups[0])
-    rows = np.broadcast_to(model.sequence.reshape(shape[0], 1, -1), shape)
-    return rows.flatten(), np.broadcast_to(np.arange(shape[1], dtype=np.int32)[:, None], shape).flatten()
+    groups, size, inner, outer = len(model.groups), model.groups[0], *keying.echoes
+    shape = (groups, count // (model.rows * inner * outer), outer, size, inner)
+    rows = np.broadcast_to(model.sequence.reshape(groups, 1, 1, size, 1), shape)
+    return rows.flatten(), np.broadcast_to(np.arange(shape[1], dtype=np.int32)[:, None, None, None], shape).flatten()
+
+
+def is_organised(model: Model, keying: Keying, count: int) -> bool:
+    return keying.key == Key.INDEX and count % (model.rows * keying.echoes[0] * keying.echoes[1]) == 0
 
 
 @kernel
@@ -119,8 +125,8 @@ def find_firings(model: Model, keying: Keying, rows: np.ndarray, azimuths: np.nd
     """`rows` is -1 for a point with no return or no ray, and at least one point has both."""
     numbers = np.empty(len(rows), np.int32)
     if keying.key == Key.INDEX:
-        numbers = organised(model, len(rows))[1]
-        count = len(rows) // model.rows
+        numbers = organised(model, keying, len(rows))[1]
+        count = int(numbers[-1]) + 1
     elif keying.key == Key.ORDER:
         count = _cut_sequence(rows, azimuths, np.argsort(model.sequence).astype(np.int32), numbers)
     else:

@@ -14,7 +14,7 @@ from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 from lpcm_core.wire import Packer
 
 from .decimals import read_rounding, write_rounding
-from .firings import Key, find_cells, organised
+from .firings import Key, find_cells, is_organised, organised
 from .head import Head, read_head, write_head
 from .labels import returns_of
 from .model import PHASE, Model
@@ -80,15 +80,21 @@ class Beams:
             sighting = sight(model, habits, cloud)
             if sighting is None:
                 return None
-            is_organised = habits.keying.key == Key.INDEX and len(cloud) % model.rows == 0
-            rows = organised(model, len(cloud))[0] if is_organised else sighting.rows
+            whole = is_organised(model, habits.keying, len(cloud))
+            rows = organised(model, habits.keying, len(cloud))[0] if whole else sighting.rows
             placed = find_cells(model, rows, sighting.firings)
             if placed is None or np.count_nonzero(placed[1]) < LEAST_SHARE * len(cloud):
                 return None
-            return self._write(cloud, sighting, *placed, is_organised, planes)
+            return self._write(cloud, sighting, *placed, whole, planes)
 
     def _write(
-        self, cloud: Cloud, sighting: Sighting, cells: np.ndarray, occupied: np.ndarray, whole: bool, planes: PlaneWriter
+        self,
+        cloud: Cloud,
+        sighting: Sighting,
+        cells: np.ndarray,
+        occupied: np.ndarray,
+        whole: bool,
+        planes: PlaneWriter,
     ) -> Placement:
         """`whole` says that the cloud is organised, so that points with no range have cells too."""
         model, habits = self.model, self.habits
@@ -109,7 +115,7 @@ class Beams:
         planes.ranges(ranges, self._grid(scan))
         for plane in (scan.turns, scan.sides, scan.lifts):
             if plane is not None:
-                planes.image(Role.DEPARTURE, plane, mask)
+                planes.image(Role.DEPARTURE, plane, mask, centred=True)
         measured = cast(model, scan, ranges).take(cells, axis=1)
         signs = 0
         if void:
@@ -128,7 +134,9 @@ class Beams:
         require(np.count_nonzero(occupied) == count, "a mask does not have a cell for each point")
         cells = read_order(planes, model, occupied)
         ranges = planes.ranges(self._grid(head.cells))
-        turns, sides, lifts = (narrow(planes.image(Role.DEPARTURE, mask)) if present else None for present in flags)
+        turns, sides, lifts = (
+            narrow(planes.image(Role.DEPARTURE, mask, centred=True)) if present else None for present in flags
+        )
         head = replace(head, cells=replace(head.cells, turns=turns, sides=sides, lifts=lifts))
         with np.errstate(all="ignore"):
             measured = cast(model, head.cells, ranges).take(cells, axis=1)

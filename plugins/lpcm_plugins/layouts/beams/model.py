@@ -30,6 +30,7 @@ class Recipe(IntFlag):
     PRODUCTS = 32  # each coordinate, before its offset is added
     DIRECTION_FIRST = 64  # not a rounding: the two cosines are multiplied before the range is
     DIRECTION = 128  # that product
+    OFFSETS = 256  # the offset from the axis, along x and along y
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Model:
     def unpack(cls, data: bytes) -> "Model":
         cursor = Cursor(data)
         rows, stride, turn = cursor.count(limits.GRID_ROWS), cursor.count(1 << 20), cursor.count(MOST_STEPS)
-        axes, recipe = cursor.count(7), Recipe(cursor.count(255))
+        axes, recipe = cursor.count(7), Recipe(cursor.count(511))
         groups = tuple(cursor.count(rows) for _ in range(cursor.count(rows)))
         unit, degrees, decimals = cursor.reals(3)
         mount = np.reshape(cursor.reals(12), (3, 4)) if cursor.count(1) else None

@@ -105,7 +105,10 @@ def mounted(xyz: np.ndarray, mount: np.ndarray) -> np.ndarray:
 
 
 def unmounted(xyz: np.ndarray, mount: np.ndarray | None) -> np.ndarray:
+    """Points in the sensor's frame. (0, 0, 0) stands for no return, so it stays."""
     if mount is None:
         return xyz
     back = mount[:, :3].T
-    return mounted(xyz, np.column_stack([back, -mounted(mount[:, 3:], np.column_stack([back, np.zeros(3)]))]))
+    return mounted(
+        xyz, np.column_stack([back, -mounted(mount[:, 3:], np.column_stack([back, np.zeros(3)]))])
+    ) * xyz.any(axis=0)

@@ -88,46 +88,69 @@ def _full_tree(count: int) -> np.ndarray:
 
 
 def _classes(lengths: np.ndarray) -> np.ndarray:
-    """What the lengths of a run and of the two before it say about its jump."""
-    short = np.concatenate([[0, 0], lengths == 1]).astype(np.uint8)
-    return short[2:] + 2 * short[1:-1] + 4 * short[:-2]
+    """What the signed lengths of a run and of the one before it say about its jump."""
+    kinds = np.concatenate([[0], np.digitize(lengths, [0, 1, 6]) ^ 1]).astype(np.uint8)
+    return kinds[1:] + 4 * kinds[:-1]
 
 
-def _runs(ranks: np.ndarray, advance: int) -> tuple[np.ndarray, np.ndarray]:
-    """The length of each run in which the rank grows by `advance`, and the jump that starts it."""
-    steps = np.diff(ranks, prepend=np.int32(-advance))
-    breaks = steps != advance
-    breaks[0] = True
-    starts = np.flatnonzero(breaks)
-    return np.diff(starts, append=len(ranks)), steps[starts] - advance
+def _rising_runs(ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each run of ranks that rise by 1: how many follow its first, and how far that lies beyond the expected one."""
+    starts = np.flatnonzero(np.concatenate([[True], ranks[1:] != ranks[:-1] + 1]))
+    return np.diff(starts, append=len(ranks)) - 1, ranks[starts] - np.append(-1, ranks[starts[1:] - 1]) - 1
+
+
+def _shuffled_runs(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each run of indices that stay or that fall by 1: how many follow its first, negative if they fall; its jump."""
+    steps = np.diff(indices, prepend=0)
+    goes_on = (steps == 0) | (steps == -1)
+    goes_on[0] = False
+    goes_on[1:] &= ~goes_on[:-1] | (steps[1:] == steps[:-1])
+    starts = np.flatnonzero(~goes_on)
+    lengths, jumps = np.diff(starts, append=len(steps)) - 1, steps[starts]
+    _swap_returns(jumps, False)
+    return np.where(steps.take(starts + 1, mode="clip") < 0, -lengths, lengths), jumps
+
+
+@kernel
+def _swap_returns(jumps: np.ndarray, decoding: bool) -> None:
+    """A jump of 0 is rare and the way back from the jump before is common, so each stands for the other."""
+    back = 0
+    for i in range(len(jumps)):
+        given = jumps[i]
+        jumps[i] = back if given == 0 else 0 if given == back else given
+        true = jumps[i] if decoding else given
+        back = (true > 0) - true
 
 
 def write_order(planes: PlaneWriter, model: Model, occupied: np.ndarray, cells: np.ndarray) -> None:
-    best = None
-    for apart in (False, True)[: len(occupied)]:
+    def ranked(apart: bool) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
         rank_of = np.empty(occupied.size, np.int32)
-        rank_of[implied_cells(model, occupied, apart)] = np.arange(len(cells), dtype=np.int32)
-        ranks = rank_of.take(cells)
-        lengths, jumps = _runs(ranks, 1)
-        if best is None or len(jumps) < len(best[2]):
-            best = (apart, ranks, jumps, lengths)
-    assert best
-    apart, ranks, jumps, lengths = best
+        _rank(implied_cells(model, occupied, apart), rank_of)
+        return apart, (ranks := rank_of.take(cells)), *_rising_runs(ranks)
+
+    apart, ranks, lengths, jumps = min(map(ranked, (False, True)[: len(occupied)]), key=lambda found: len(found[2]))
     if shuffled := len(jumps) * SHUFFLED > len(cells):
         _among_unused(ranks, _full_tree(len(ranks)), False)
-        lengths, jumps = _runs(ranks, 0)
-        jumps[1:][jumps[1:] == (jumps[:-1] > 0) - jumps[:-1]] = 0
+        lengths, jumps = _shuffled_runs(ranks)
     planes.raw(Role.ORDER, Packer().count(apart + 2 * shuffled).count(len(jumps)))
-    planes.list(Role.ORDER, lengths[:-1] - 1)
+    planes.list(Role.ORDER, lengths)
     planes.list(Role.ORDER, jumps, _classes(lengths))
 
 
 @kernel
-def _restore_returns(jumps: np.ndarray) -> None:
-    """No run but the first can have a jump of 0, so 0 stands for the way back from the jump before."""
-    for i in range(1, len(jumps)):
-        if jumps[i] == 0:
-            jumps[i] = (jumps[i - 1] > 0) - jumps[i - 1]
+def _rank(cells: np.ndarray, rank_of: np.ndarray) -> None:
+    for rank in range(len(cells)):
+        rank_of[np.uint32(cells[rank])] = rank
+
+
+@kernel
+def _copy_runs(implied: np.ndarray, starts: np.ndarray, sizes: np.ndarray, cells: np.ndarray) -> None:
+    at = 0
+    for run in range(len(starts)):
+        source, target = implied[starts[run] :], cells[at : at + sizes[run]]
+        for i in range(len(target)):
+            target[i] = source[i]
+        at += sizes[run]
 
 
 def read_order(planes: PlaneReader, model: Model, occupied: np.ndarray) -> np.ndarray:
@@ -135,19 +158,20 @@ def read_order(planes: PlaneReader, model: Model, occupied: np.ndarray) -> np.nd
     flags = head.count(3)
     implied = implied_cells(model, occupied, bool(flags & 1))
     count, runs = len(implied), head.count(len(implied))
-    require(runs, "the points have no order")
-    lengths = narrow(planes.list(Role.ORDER, runs - 1)).astype(np.int64) + 1
-    lengths = np.append(lengths, count - lengths.sum())
-    require(lengths.min() > 0, "the runs of the order do not add up")
-    jumps = narrow(planes.list(Role.ORDER, runs, _classes(lengths))).astype(np.int64)
+    lengths = narrow(planes.list(Role.ORDER, runs)).astype(np.int64)
+    sizes = np.abs(lengths) + 1
+    require(sizes.sum() == count, "the runs of the order do not add up")
+    jumps, firsts = narrow(planes.list(Role.ORDER, runs, _classes(lengths))).astype(np.int64), np.cumsum(sizes) - sizes
     if flags & 2:
-        _restore_returns(jumps)
-        ranks = np.repeat(np.cumsum(jumps), lengths)
-        require(ranks.min() >= 0 and (ranks + np.arange(count)).max() < count, "the order leaves the grid")
-        ranks = ranks.astype(np.int32)
-        _among_unused(ranks, _full_tree(count), True)
+        _swap_returns(jumps, True)
+        steps = np.repeat(-(lengths < 0).astype(np.int64), sizes)
+        steps[firsts] = jumps
+        indices = np.cumsum(steps)
+        require(indices.min() >= 0 and (indices + np.arange(count)).max() < count, "the order leaves the grid")
+        _among_unused(ranks := indices.astype(np.int32), _full_tree(count), True)
         return implied.take(ranks)
-    starts = np.cumsum(jumps) + np.cumsum(lengths) - lengths
+    starts = np.cumsum(jumps) + firsts
     rising = np.argsort(starts)
-    require((starts[rising] == np.cumsum(lengths[rising]) - lengths[rising]).all(), "the order repeats a point")
-    return np.concatenate([implied[start : start + length] for start, length in zip(starts.tolist(), lengths.tolist())])
+    require((starts[rising] == np.cumsum(sizes[rising]) - sizes[rising]).all(), "the order repeats a point")
+    _copy_runs(implied, starts, sizes, cells := np.empty_like(implied))
+    return cells

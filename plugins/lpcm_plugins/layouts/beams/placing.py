@@ -7,7 +7,7 @@ import numpy as np
 from lpcm_core.contracts import Cloud
 from lpcm_core.lattice import sample_of
 
-from .firings import Firings, Key, Keying, find_firings, organised
+from .firings import Firings, Key, Keying, find_firings, is_organised, organised
 from .labels import Labeller, returns_of, swept_turns
 from .model import Model
 from .motion import Clock, Motion, azimuth_turns, firing_moments, unmounted
@@ -65,14 +65,18 @@ def field_moments(cloud: Cloud, name: str) -> np.ndarray:
     return ((times - first) / (last - first + 1e-300)).clip(-2, 3)
 
 
-def _ticked(motion: Motion, sighting: Sighting, moments: np.ndarray, rows: int, bound: float) -> tuple[Motion, np.ndarray]:
+def _ticked(
+    motion: Motion, sighting: Sighting, moments: np.ndarray, rows: int, bound: float
+) -> tuple[Motion, np.ndarray]:
     """The motion with the moments as a decoder will have them, and each point's."""
     on_rays = np.flatnonzero(sighting.rows >= 0)
     own, numbers, count = sighting.rows[on_rays], sighting.firings.numbers[on_rays], len(sighting.firings.azimuths)
     sizes, by_row = np.bincount(numbers, minlength=count), np.zeros(rows)
     for _ in range(3):
         by_firing = np.bincount(numbers, moments[on_rays] - by_row[own], count) / np.maximum(sizes, 1)
-        by_row = np.bincount(own, moments[on_rays] - by_firing[numbers], rows) / np.maximum(np.bincount(own, minlength=rows), 1)
+        by_row = np.bincount(own, moments[on_rays] - by_firing[numbers], rows) / np.maximum(
+            np.bincount(own, minlength=rows), 1
+        )
     by_firing = np.interp(np.arange(count), np.flatnonzero(sizes), by_firing[sizes > 0])
     swept = np.abs(motion.terms[0] * [10, 10, 10, 1, 1, 1]).sum()
     tick = float(np.clip(max(bound / 20, 2e-7) / (swept + 1e-12), 2.0**-28, 2.0**-6))
@@ -107,7 +111,7 @@ def _rows(model: Model, habits: Habits, measured: np.ndarray, guessed: np.ndarra
         returns = returns_of(measured)
         if habits.clock:
             returns &= np.abs(measured).sum(axis=0) > 30 * habits.reach
-        return np.where(returns, organised(model, measured.shape[1])[0], np.int32(-1))
+        return np.where(returns, organised(model, habits.keying, measured.shape[1])[0], np.int32(-1))
     if guessed is None or (habits.reach < 3e-3 and not habits.leading):
         return nearest_cones(cones_of(model), measured, habits.reach)
     near = np.abs(locate(model, measured, guessed).lifts) < 5 * habits.reach
@@ -129,12 +133,18 @@ def _across_seam(model: Model, habits: Habits, motion: Motion, xyz: np.ndarray, 
     return measured
 
 
+def _known(model: Model, motion: Motion, sighting: Sighting, guessed: np.ndarray) -> np.ndarray:
+    """The moment of each point that has a firing."""
+    known, numbers = firing_moments(motion.clock, sighting.firings.azimuths, model.turn), sighting.firings.numbers
+    return np.where(numbers < 0, guessed, known[numbers])
+
+
 def sight(model: Model, habits: Habits, cloud: Cloud) -> Sighting | None:
     """None if no point lies on a ray."""
-    if habits.keying.key == Key.INDEX and len(cloud) % model.rows:
+    if habits.keying.key == Key.INDEX and not is_organised(model, habits.keying, len(cloud)):
         habits = replace(habits, keying=replace(habits.keying, key=Key.AZIMUTH))
     xyz = unmounted(cloud.xyz, model.mount)
-    if not habits.clock and not habits.leading:
+    if not habits.clock:
         return _sighting(model, habits, xyz, _rows(model, habits, xyz, None), None)
     if habits.labeller:
         guessed = habits.labeller(cloud, returns_of(cloud.xyz))
@@ -147,28 +157,28 @@ def sight(model: Model, habits: Habits, cloud: Cloud) -> Sighting | None:
         return None
     motion = Motion(habits.clock, np.zeros((2, 6)))
     stored = habits.clock == Clock.STORED
-    moments = field_moments(cloud, habits.time_field) if stored else first_moments(xyz, guessed, habits.clock, habits.keying.spin)
+    moments = (
+        field_moments(cloud, habits.time_field)
+        if stored
+        else first_moments(xyz, guessed, habits.clock, habits.keying.spin)
+    )
     points, rows = xyz.take(sample, axis=1), guessed[sample]
     if habits.clock == Clock.POINT_AZIMUTH:
         motion = track(model, motion, habits.on_steps, points, rows, moments[sample])
         measured = _across_seam(model, habits, motion, xyz, moments)
         return _sighting(model, habits, measured, _rows(model, habits, measured, guessed), motion)
-    sighting = None
-    if stored:
+    if stored or habits.keying.key == Key.AZIMUTH:  # otherwise the firings, and so the moments, need no motion
         motion = track(model, motion, habits.on_steps, points, rows, moments[sample])
-        measured = motion.undone(xyz, moments)[0]
-        if not (sighting := _sighting(model, habits, measured, _rows(model, habits, measured, guessed), motion)):
-            return None
+    elif first := _sighting(model, habits, xyz, guessed, None):
+        moments = _known(model, motion, first, moments)
+        motion = track(model, motion, habits.on_steps, points, rows, moments[sample])
+    measured = motion.undone(xyz, moments)[0]
+    if not (sighting := _sighting(model, habits, measured, _rows(model, habits, measured, guessed), motion)):
+        return None
+    if stored:  # from here on the moments are exactly the decoder's
         motion, moments = _ticked(motion, sighting, moments, model.rows, cloud.bound)
-        measured = motion.undone(xyz, moments)[0]
-        return replace(sighting, measured=measured, located=locate(model, measured, sighting.rows), motion=motion)
-    if habits.keying.key != Key.AZIMUTH:  # the firings, and so the moments, are known before the motion is
-        sighting = _sighting(model, habits, xyz, guessed, None)
-    for _ in range(2 if sighting is None else 1 + (habits.clock == Clock.FIRING_AZIMUTH)):
-        if sighting:
-            known = firing_moments(habits.clock, sighting.firings.azimuths, model.turn)
-            moments = np.where(sighting.firings.numbers < 0, moments, known[sighting.firings.numbers])
+    else:
+        moments = _known(model, motion, sighting, moments)
         motion = track(model, motion, habits.on_steps, points, rows, moments[sample])
-        measured = motion.undone(xyz, moments)[0]
-        sighting = _sighting(model, habits, measured, _rows(model, habits, measured, guessed), motion)
-    return sighting
+    measured = motion.undone(xyz, moments)[0]
+    return replace(sighting, measured=measured, located=locate(model, measured, sighting.rows), motion=motion)

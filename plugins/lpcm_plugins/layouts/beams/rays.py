@@ -10,7 +10,7 @@ from lpcm_core.jit import inline, kernel
 from ...trigonometry import atan2, sincos
 from .model import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model, Recipe
 
-RANGE, DEGREES, RADIANS, SINES, HORIZONTAL, PRODUCTS, DIRECTION_FIRST, DIRECTION = map(int, Recipe)
+RANGE, DEGREES, RADIANS, SINES, HORIZONTAL, PRODUCTS, DIRECTION_FIRST, DIRECTION, OFFSETS = map(int, Recipe)
 BLOCK = 256  # points whose lasers' constants are gathered together, so that the arithmetic is vectorised
 
 
@@ -64,8 +64,8 @@ def _cast_row(
         along_y = _single(cos * s, recipe & DIRECTION) if recipe & DIRECTION_FIRST else s
         lift = lifts[j] * lift_step
         out, left = radial - lift * sin, side + sides[j] * side_step
-        px = _single(length * along_x, recipe & PRODUCTS) + (out * c - left * s)
-        py = _single(length * along_y, recipe & PRODUCTS) + (out * s + left * c)
+        px = _single(length * along_x, recipe & PRODUCTS) + _single(out * c - left * s, recipe & OFFSETS)
+        py = _single(length * along_y, recipe & PRODUCTS) + _single(out * s + left * c, recipe & OFFSETS)
         pz = _single(r * sin, recipe & PRODUCTS) + (height + lift * cos)
         x[j] = px if mask[j] else 0 * c
         y[j] = py if mask[j] else 0 * s

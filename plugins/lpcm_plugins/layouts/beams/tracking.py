@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -114,6 +115,9 @@ def track(
     if on_steps:
         measured, now = motion.undone(xyz, moments)
         motion = _yawed(motion, terms, model, locate(model, measured, rows).azimuths, now)
+    if on_steps and model.range_stride:  # the azimuths bring the ranges within half a step
+        free = replace(model, range_stride=0)
+        motion = refined(motion, terms, xyz, moments, lambda q: ray_errors(free, True, q, rows), 3, 2e-4)
     if on_steps or model.range_stride:
         precision = 3e-5 if model.decimals else 1e-7
         motion = refined(motion, terms, xyz, moments, lambda q: ray_errors(model, on_steps, q, rows), 4, precision)

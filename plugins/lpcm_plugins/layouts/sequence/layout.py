@@ -14,7 +14,8 @@ from lpcm_core.lattice import Lattice, sample_of
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 from lpcm_core.wire import Packer
 
-from .directions import GAIN_UNIT, from_directions, to_directions
+from .curve import curve_order
+from .directions import MOST_STIFFNESS, from_directions, to_directions
 from .steps import choose_lattices
 
 SEARCH_POINTS = 4096
@@ -51,7 +52,8 @@ class Sequence:
 
     mode: Mode = Mode.AXES
     period: int = 1
-    gains: tuple[int, int] = (GAIN_UNIT, 0)
+    stiffness: int = 0  # how little the direction's tracker expects its turning to change
+    curved: bool = False  # points whose order is free are sorted along a curve
     data: bytes = b""
 
     def fit(self, cloud: Cloud) -> Iterator[Self]:
@@ -61,19 +63,28 @@ class Sequence:
                 period = _period(cloud.xyz)
             if period > 1:
                 yield replace(self, period=period)
-            for gains in ((64, 0), (56, 24), (32, 8)):
-                yield replace(self, mode=Mode.DIRECTIONS, period=period, gains=gains)
+            if cloud.unordered:
+                yield replace(self, curved=True)
+            for stiffness in (28, 34, 40):
+                yield replace(self, mode=Mode.DIRECTIONS, period=period, stiffness=stiffness)
 
     def restore(self, version: int, data: bytes) -> Self:
         return self
 
     def describe(self) -> str:
+        if self.curved:
+            return "no rays; along a space-filling curve"
         return f"no rays; by {self.mode.name.lower()}" + f", {self.period} beams in turn" * (self.period > 1)
 
     def holds(self, cloud: Cloud) -> bool:
         return True
 
     def split(self, cloud: Cloud, planes: PlaneWriter) -> Placement:
+        if self.curved and cloud.unordered:
+            order = curve_order(cloud.xyz)
+            return replace(
+                replace(self, curved=False).split(replace(cloud, xyz=cloud.xyz[:, order]), planes), taken=order
+            )
         count = len(cloud)
         period = self.period if count >= SEARCH_POINTS else 1
         runs = max(min(count // 512, 16 * (1 + count // 65536), 64) // period, 1)
@@ -90,7 +101,7 @@ class Sequence:
         head = Packer().count(self.mode).count(period).count(runs).count(void).integers(origin)
         for lattice in lattices:
             lattice.pack(head)
-        planes.raw(Role.GRID, head.integers(self.gains) if self.mode == Mode.DIRECTIONS else head)
+        planes.raw(Role.GRID, head.count(self.stiffness) if self.mode == Mode.DIRECTIONS else head)
         mask, filled = occupied, cells
         if void:
             mask, filled = np.zeros_like(occupied), cells[ranged]
@@ -99,10 +110,12 @@ class Sequence:
         points = np.zeros((3, *mask.shape[1:]), np.int32)
         for plane, axis, start in zip(points, indices, origin):
             plane.ravel()[filled] = (axis - start).clip(-REACH, REACH)
-        first, *others = (points if self.mode == Mode.AXES else to_directions(mask[0], points, self.gains))[:, None]
+        first, *others = (points if self.mode == Mode.AXES else to_directions(mask[0], points, self.stiffness))[:, None]
         planes.ranges(first, Grid(mask, lattices[0].step))
         for index, plane in enumerate(others):
-            planes.image(Role.DEPARTURE, plane, mask, _earlier(self.mode, [first, *others[:index]]), self.mode == Mode.DIRECTIONS)
+            planes.image(
+                Role.DEPARTURE, plane, mask, _earlier(self.mode, [first, *others[:index]]), self.mode == Mode.DIRECTIONS
+            )
         return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, mask, first)
 
     def join(self, count: int, planes: PlaneReader) -> Placement:
@@ -110,8 +123,7 @@ class Sequence:
         mode, period, runs, void = Mode(head.count(max(Mode))), head.count(), head.count(), head.count(2)
         require(0 < period * runs <= limits.GRID_ROWS, "a grid's size is out of range")
         origin, lattices = head.integers(3), [Lattice.unpack(head) for _ in range(3)]
-        gains = tuple(head.integers(2)) if mode == Mode.DIRECTIONS else (0, 0)
-        require(all(0 <= gain <= GAIN_UNIT for gain in gains), "a tracker's gain is out of range")
+        stiffness = head.count(MOST_STIFFNESS) if mode == Mode.DIRECTIONS else 0
         cells, occupied = _cells(count, period, runs)
         mask = planes.mask(Role.MASK, occupied.shape) & occupied if void else occupied
         decoded = [planes.ranges(Grid(mask, lattices[0].step))]
@@ -119,7 +131,7 @@ class Sequence:
             decoded.append(narrow(planes.image(Role.DEPARTURE, mask, _earlier(mode, decoded), mode == Mode.DIRECTIONS)))
         points = np.concatenate(decoded)
         if mode == Mode.DIRECTIONS:
-            points = from_directions(mask[0], points, (gains[0], gains[1]))
+            points = from_directions(mask[0], points, stiffness)
         return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, mask, decoded[0])
 
 

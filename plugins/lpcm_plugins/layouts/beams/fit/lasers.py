@@ -44,7 +44,7 @@ def guesses(cloud: Cloud, returns: np.ndarray) -> Iterator[Guess]:
     spin = spin_of(np.compress(returns, cloud.xyz, axis=1))
     yield from (ByRuns(spin, seam) for seam in (0.0, 0.5, first))
     if not returns.all():
-        yield from (ByIndex(lasers, False) for lasers in (16, 32, 40, 64, 80, 128, 256) if len(cloud) % lasers == 0)
+        yield from (ByIndex(lasers, False) for lasers in range(8, 257, 8) if len(cloud) % lasers == 0)
 
 
 def time_field(cloud: Cloud, guess: Guess | None) -> str:

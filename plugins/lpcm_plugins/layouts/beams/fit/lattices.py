@@ -48,7 +48,7 @@ def find_turn(xyz: np.ndarray, rows: np.ndarray, moving: bool) -> tuple[int, flo
         return 0, 1.0
     padding = 4 if moving else 1
     coherence = _coherence(differences[alike], 2 * math.pi, 1 << 19, padding)
-    peak = _fundamental(coherence, FEWEST_STEPS * padding, MOST_STEPS * padding, 0.85 if moving else 0.97)
+    peak = _fundamental(coherence, FEWEST_STEPS * padding, MOST_STEPS * padding, 0.55 if moving else 0.97)
     if not peak or not moving:
         return peak, 1.0
     before, at, after = coherence[peak - 1 : peak + 2]
@@ -101,33 +101,63 @@ def with_azimuths(model: Model, xyz: np.ndarray, rows: np.ndarray, noise: float)
     return model if coherence > 0.6 and sideways < 5 * noise + 3e-4 else None
 
 
-def _rounded(value: float, tolerance: float) -> float:
+def rounded_step(value: float, tolerance: float = 1e-3) -> float:
     """The shortest decimal or binary fraction within a relative tolerance."""
     short = [float(f"{value:.{digits}g}") for digits in (1, 2)] + [2.0 ** round(math.log2(value))]
     return next((near for near in short if abs(near / value - 1) < tolerance), value)
 
 
-def with_ranges(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
-    """The model with its range step and each laser's offset, if it has one. It comes with a unit of one metre."""
-    ranges = locate(model, xyz, rows).ranges
-    order = np.argsort(rows, kind="stable")
-    pairs = [(order[:-lag], order[lag:]) for lag in (7, 29, 113) if lag < len(order)]
-    differences = np.concatenate([np.abs(ranges[a] - ranges[b])[rows[a] == rows[b]] for a, b in pairs])
+def find_range_step(model: Model, xyz: np.ndarray, rows: np.ndarray) -> float:
+    """In metres, or 0. The model comes with a range unit of one metre."""
+    ranges, order = locate(model, xyz, rows).ranges, np.argsort(rows, kind="stable")
+    # Points far apart give differences that noise cannot mimic; neighbours share whatever the motion has wrong.
+    for lags, least in (((7, 29, 113), 2 * COARSEST_RANGE), ((1, 2, 5), 0.01)):
+        pairs = [(order[:-lag], order[lag:]) for lag in lags]
+        differences = np.concatenate([np.abs(ranges[a] - ranges[b])[rows[a] == rows[b]] for a, b in pairs])
+        if step := _period(differences, least):
+            return step
+    return 0.0
+
+
+def _period(differences: np.ndarray, least: float) -> float:
     span, padding = 0.8192, 4
-    near = differences[(differences > 2 * COARSEST_RANGE) & (differences < span)]
-    if len(near) < 200:
-        return model
+    near = differences[(differences > least) & (differences < span)]
     limits = (int(span * padding / COARSEST_RANGE), int(span * padding / FINEST_RANGE))
-    if not (peak := _fundamental(_coherence(near, span, 1 << 14, padding), *limits, 0.6)):
-        return model
+    if len(near) < 200 or not (peak := _fundamental(_coherence(near, span, 1 << 14, padding), *limits, 0.6)):
+        return 0.0
     step = span * padding / peak
     for reach in (0.15, 0.4, 2, 10):  # each fit makes the counts of longer differences certain
         some = differences[differences < reach * max(step / 0.002, 1)]
         counts, angles = np.rint(some / step), 2 * math.pi * some / step
         step += step * (counts @ np.sin(angles)) / (2 * math.pi * max(counts**2 @ np.cos(angles), 1e-9))
-    if not FINEST_RANGE < step < COARSEST_RANGE:
-        return model
-    candidates = [(_phases(rows, model.rows, ranges / size), size) for size in (_rounded(step, 1e-3), step)]
+    return step if FINEST_RANGE < step < COARSEST_RANGE else 0.0
+
+
+def best_yaw(turn: int, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> float:
+    """The change of a motion's yaw rate that best lines each laser's azimuths up."""
+    drifts, steps = np.arange(-48, 49) / 8, np.arctan2(xyz[1], xyz[0]) * turn / (2 * math.pi)
+    waves = np.exp(2j * math.pi * (steps % 1 - drifts[:, None] * moments).astype(np.float32))
+    coherence = np.abs(waves @ (rows[:, None] == np.unique(rows)).astype(np.complex64)).sum(axis=1)
+    return float(drifts[coherence.argmax()] * 2 * math.pi / turn)
+
+
+def best_slide(model: Model, step: float, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """The change of a motion's speed along x and y, which the cones leave loose, that best lines the ranges up."""
+    angles = (2 * math.pi * (locate(model, xyz, rows).ranges / step % 1)).astype(np.float32)
+    slides, reach = (
+        np.arange(-12, 13) / 2,
+        (2 * math.pi * moments * xyz[:2] / np.linalg.norm(xyz, axis=0)).astype(np.float32),
+    )
+    along_x, along_y = (np.exp(-1j * slides[:, None].astype(np.float32) * axis) for axis in reach)
+    along_x *= np.exp(1j * angles)
+    coherence = sum(np.abs(along_x[:, rows == row] @ along_y[:, rows == row].T) for row in range(model.rows))
+    return step * slides[list(np.unravel_index(np.argmax(coherence), (len(slides),) * 2))]
+
+
+def with_ranges(model: Model, step: float, xyz: np.ndarray, rows: np.ndarray) -> Model:
+    """The model with a range step and each laser's offset, if the points keep to that step."""
+    ranges = locate(model, xyz, rows).ranges
+    candidates = [(_phases(rows, model.rows, ranges / size), size) for size in (rounded_step(step), step)]
     (offsets, coherence), step = max(candidates, key=lambda found: found[0][1] + 0.02 * (found is candidates[0]))
     if coherence < COHERENT:
         return model

@@ -1,26 +1,59 @@
 """Finds where a sensor sits in its cloud's frame when nothing tells its lasers apart."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from lpcm_core.jit import kernel
 from lpcm_core.lattice import sample_of
 
 from .cones import remounted, tilted_towards
 
-SAMPLE = 1500
+SAMPLE, SPAN = 2000, 300
+WINDOWS, WINDOW, LONGEST_LAG = 4000, 12, 272
 FARTHEST_M = 20.0  # from the cloud's origin
 
 
+@kernel
+def _find_lags(xyz: np.ndarray, starts: np.ndarray, costs: np.ndarray, lags: np.ndarray) -> None:
+    """For each window of points, the lag at which they come again: the same lasers, one firing later."""
+    for window, start in enumerate(starts):
+        for lag in range(LONGEST_LAG):
+            costs[lag] = 0
+        for i in range(start, start + WINDOW):
+            x, y, z = xyz[0, i + 1 :], xyz[1, i + 1 :], xyz[2, i + 1 :]
+            here_x, here_y, here_z = xyz[0, i], xyz[1, i], xyz[2, i]
+            for lag in range(LONGEST_LAG):
+                costs[lag] += min(abs(x[lag] - here_x) + abs(y[lag] - here_y) + abs(z[lag] - here_z), np.float32(0.7))
+        best = 0
+        for lag in range(LONGEST_LAG):
+            best = lag if costs[lag] < costs[best] else best
+        lags[window] = best + 1
+
+
 def _origin(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Where the range jumps between neighbours, the line through them passes near the sensor."""
-    lengths = np.linalg.norm(after - before, axis=0)
-    directions = (after - before) / (lengths + 1e-9)
-    across = np.eye(3)[:, :, None] - directions[:, None] * directions
-    origin = np.median(before, axis=1)
-    for scale in (8, 4, 2, 1, 0.5, 0.3, 0.2, 0.1, 0.1):
-        misses = np.linalg.norm(np.einsum("ijn,jn->in", across, before - origin[:, None]), axis=0)
-        weighted = across * np.minimum(lengths, 3) ** 2 / (1 + (misses / scale) ** 2) ** 2
-        origin = np.linalg.solve(weighted.sum(axis=2) + 1e-9 * np.eye(3), np.einsum("ijn,jn->i", weighted, before))
-    return origin
+    """Where the range jumps between two points of one laser, the line through them passes near the sensor."""
+    directions = (after - before) / np.linalg.norm(after - before, axis=0)
+    across = np.eye(3) - np.einsum("in,jn->nij", directions, directions)
+    pulls = np.einsum("nij,jn->ni", across, before)
+
+    def support(origins: np.ndarray) -> np.ndarray:
+        misses = np.linalg.norm(np.einsum("nij,kj->kni", across, origins) - pulls, axis=2)
+        return 1 / (1 + (misses / 0.2) ** 2) ** 2
+
+    def meeting(weights: np.ndarray) -> np.ndarray:
+        normal = np.einsum("kn,nij->kij", weights, across) + 1e-6 * np.eye(3)
+        return np.linalg.solve(normal, (weights @ pulls)[:, :, None])[:, :, 0]
+
+    lines, pairs = len(pulls), np.zeros((256, len(pulls)))
+    pairs[np.arange(256)[:, None], np.random.default_rng(0).integers(0, lines, (256, 2))] = 1
+    origins = meeting(support(meeting(pairs)))
+    weights = support(origins)
+    # Lines along one wall agree with each other too, but those that meet at the sensor come from all sides.
+    origins = origins[[np.linalg.eigvalsh(np.einsum("kn,nij->kij", weights, across))[:, 0].argmax()]]
+    for _ in range(5):
+        origins = meeting(support(origins))
+    return origins[0]
 
 
 def _axis(vectors: np.ndarray) -> np.ndarray:
@@ -35,26 +68,53 @@ def _axis(vectors: np.ndarray) -> np.ndarray:
 
 def _blur(mount: np.ndarray, xyz: np.ndarray, width: float) -> float:
     x, y, z = mount[:, :3].T @ (xyz - mount[:, 3:])
-    return float(np.log(np.diff(np.sort(np.arctan2(z, np.hypot(x, y)))) + width).mean())
+    rising = np.sort(np.arctan2(z, np.hypot(x, y)))
+    # Against the spacing at a coarser scale, since from the ground or from afar all elevations look alike.
+    spacing = (rising[SPAN:] - rising[:-SPAN]) / SPAN + 1e-9
+    return float(np.log(np.diff(rising)[SPAN // 2 : SPAN // 2 + len(spacing)] / spacing + width).mean())
+
+
+def _mounts_near(origin: np.ndarray, points: np.ndarray) -> Iterator[np.ndarray]:
+    """`points` is (3, 3, N): some points, the next of each in its laser's circle, and the next in the cloud's order."""
+    rays = points - origin[:, None]
+    own, later, beside = rays / np.linalg.norm(rays, axis=1, keepdims=True)
+    for vectors in (points[1] - points[0], later - own, np.cross(own, beside, axis=0)):
+        rotation = tilted_towards(axis := _axis(np.nan_to_num(vectors)))
+        yield from (np.column_stack([rotation, origin + lift * axis]) for lift in np.arange(-12, 13) ** 3 / 800)
 
 
 def searched_mount(xyz: np.ndarray) -> np.ndarray | None:
     """The 3 x 4 pose from which the elevations of (3, N) points, in their own order, look sharpest."""
-    steps = np.abs(np.diff(xyz)).sum(axis=0)
-    jumps = sample_of(np.flatnonzero(steps > np.quantile(sample_of(steps, 4096), 0.97)), SAMPLE)
-    if len(jumps) < 16 or not np.abs(origin := _origin(xyz[:, jumps], xyz[:, jumps + 1])).max() < FARTHEST_M:
+    xyz = xyz[:, np.append(True, np.diff(xyz).any(axis=0))]
+    starts = sample_of(np.arange(max(xyz.shape[1] - LONGEST_LAG - WINDOW, 0)), WINDOWS)
+    if len(starts) < 64:
         return None
-    pairs = sample_of(np.arange(xyz.shape[1] - 1), SAMPLE)
-    first, second = (rays / np.linalg.norm(rays, axis=0) for rays in (xyz[:, pairs + i] - origin[:, None] for i in (0, 1)))
-    # Neighbours lie along one laser's circle, or in one firing's plane.
-    axes = [_axis(np.nan_to_num(vectors)) for vectors in (second - first, np.cross(first, second, axis=0))]
-    sample = xyz[:, pairs]
-    starts = [np.column_stack([tilted_towards(axis), origin + lift * axis]) for axis in axes for lift in np.arange(-8, 9) / 10]
-    mount = min(starts, key=lambda mount: _blur(mount, sample, 1e-4))
-    moves = np.concatenate([np.diag([0.05, 0.05, 0, 1, 1, 0.5])[[0, 1, 3, 4, 5]] * sign for sign in (1, -1)])
-    for step in 0.2 / 2.0 ** np.arange(10):
-        least = _blur(mount, sample, width := step / 1000)
-        for move in np.tile(moves, (3, 1)):
-            if (blur := _blur(moved := remounted(mount, step * move), sample, width)) < least:
-                mount, least = moved, blur
+    _find_lags(
+        np.ascontiguousarray(xyz, np.float32), starts, np.empty(LONGEST_LAG, np.float32), lags := np.empty_like(starts)
+    )
+    pairs = starts[:, None] + np.arange(WINDOW)
+    before, after = xyz[:, pairs.ravel()], xyz[:, (pairs + lags[:, None]).ravel()]
+    steps = np.linalg.norm(after - before, axis=0)
+    jumps = np.flatnonzero(steps > 12 * np.median(steps.reshape(-1, WINDOW), axis=1).repeat(WINDOW) + 0.2)
+    jumps = sample_of(jumps[np.argsort(-steps[jumps])[:600]], 600)
+    sample, origins = sample_of(xyz, SAMPLE), [np.median(before, axis=1)]
+    origins += [_origin(before[:, jumps], after[:, jumps])] if len(jumps) >= 8 else []
+    ends = sample_of(np.array([before, after, xyz[:, pairs.ravel() + 1]]), SAMPLE)
+    mounts = [mount for origin in origins if np.abs(origin).max() < FARTHEST_M for mount in _mounts_near(origin, ends)]
+    if not mounts:
+        return None
+    mounts.sort(key=lambda mount: _blur(mount, sample, 0.1))
+    best = min((_sharpened(mount, sample, 0.2) for mount in mounts[:3]), key=lambda mount: _blur(mount, sample, 0.03))
+    return _sharpened(_sharpened(best, sample, 0.03), sample, 0.01)
+
+
+def _sharpened(mount: np.ndarray, xyz: np.ndarray, width: float) -> np.ndarray:
+    """A random descent that goes on the way it last went, since tilt and height trade against each other."""
+    random, step, drift, least = np.random.default_rng(0), 0.1, np.zeros(6), _blur(mount, xyz, width)
+    for _ in range(200):
+        move = drift + step * random.normal(size=6) * [0.1, 0.1, 0, 1, 1, 1]
+        if (blur := _blur(moved := remounted(mount, move), xyz, width)) < least:
+            mount, least, step, drift = moved, blur, step * 1.15, 0.7 * move
+        else:
+            step, drift = step * 0.95, 0.5 * drift
     return mount

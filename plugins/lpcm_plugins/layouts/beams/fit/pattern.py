@@ -1,14 +1,17 @@
 """Learns the order in which a sensor lists its lasers, and how their points line up in firings."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from ..firings import Key, Keying, find_firings, mean_azimuths, organised
+from ..firings import Key, Keying, find_firings, is_organised, mean_azimuths, organised
 from ..model import PHASE, SIDE, Model
 from ..rays import locate
 from .cones import lines, medians
+
+ECHOES = ((1, 1), (2, 1), (1, 2), (3, 1), (1, 3))
 
 
 def _wrapped(steps: np.ndarray, turn: int) -> np.ndarray:
@@ -71,19 +74,20 @@ def _sequence(rows: np.ndarray, count: int) -> tuple[np.ndarray, tuple[int, ...]
     return np.array(sequence, np.int32), tuple(map(len, groups))
 
 
-def _as_organised(model: Model, rows: np.ndarray) -> Model | None:
-    """The model with the order of an organised cloud, if each point's laser follows from its index."""
+def _as_organised(model: Model, rows: np.ndarray, spin: int) -> Iterator[tuple[Model, Keying]]:
+    """The orders of an organised cloud in which each point's laser follows from its index."""
     count = model.rows
-    for group in (count, 1) if len(rows) % count == 0 else ():
-        lines_ = rows.reshape(-1, count).T if group == count else rows.reshape(count, -1)
-        sequence = np.array([np.bincount(line + 1, minlength=2)[1:].argmax() for line in lines_], np.int32)
-        ordered = replace(model, sequence=sequence, groups=(group,) * (count // group))
-        if (
-            len(set(sequence.tolist())) == count
-            and np.mean((rows == organised(ordered, len(rows))[0])[rows >= 0]) > 0.95
-        ):
-            return ordered
-    return None
+    for echoes, group in itertools.product(ECHOES, (count, 1)):
+        keying = Keying(Key.INDEX, spin, echoes=echoes)
+        plain = replace(model, sequence=np.arange(count, dtype=np.int32), groups=(group,) * (count // group))
+        if is_organised(plain, keying, len(rows)):
+            places = organised(plain, keying, len(rows))[0].astype(np.int64)
+            votes = np.bincount(places * (count + 1) + rows + 1, minlength=count * (count + 1)).reshape(count, -1)[
+                :, 1:
+            ]
+            sequence = votes.argmax(axis=1).astype(np.int32)
+            if len(set(sequence.tolist())) == count and votes.max(axis=1).sum() > 0.95 * votes.sum():
+                yield replace(plain, sequence=sequence), keying
 
 
 def _commonest(values: np.ndarray, on_steps: bool) -> float:
@@ -177,13 +181,13 @@ def patterns(model: Model, xyz: np.ndarray, rows: np.ndarray, on_steps: bool) ->
     if not len(steps):
         return
     spin, spacing = 1 if np.median(steps) > 0 else -1, float(np.quantile(np.abs(steps), 0.3))
-    if ordered := _as_organised(model, rows):
-        located = locate(ordered, xyz, rows)
-        numbers = organised(ordered, len(rows))[1]
+    for ordered, keying in _as_organised(model, rows, spin):
+        located, numbers = locate(ordered, xyz, rows), organised(ordered, keying, len(rows))[1]
         first = np.where(rows == np.bincount(own).argmax(), numbers, -1).astype(np.int32)
-        means = mean_azimuths(first, len(rows) // model.rows, located.azimuths, located.ranges, model.turn)
+        means = mean_azimuths(first, numbers[-1] + 1, located.azimuths, located.ranges, model.turn)
+        if np.mean(np.abs(np.diff(means)) < spacing / 4) > 0.3:
+            continue  # its firings repeat, so they are echoes
         shifts = medians(own, model.rows, _wrapped(azimuths - means[numbers[on_rays]], model.turn))
-        keying = Keying(Key.INDEX, spin)
         yield _settled(_shifted(ordered, np.rint(shifts) if on_steps else shifts), keying, xyz, rows, on_steps), keying
         return
     sequence, groups = _sequence(own, model.rows)

@@ -67,7 +67,7 @@ class _Sample:
         self._wanted = self._xyz.astype(np.float32)
         self._integers: dict[int, tuple[Cells, np.ndarray]] = {}
 
-    def hits(self, model: Model) -> np.ndarray:
+    def cast(self, model: Model) -> np.ndarray:
         if model.axes not in self._integers:
             located = locate(model, self._xyz, self._rows)
             ranges, turns = (
@@ -79,7 +79,17 @@ class _Sample:
                 Cells(np.ones(self._shape, bool), firings, model.range_stride, 0, turns=turns),
                 ranges,
             )
-        exact = cast(model, *self._integers[model.axes]).astype(np.float32) == self._wanted
+        return cast(model, *self._integers[model.axes])
+
+    def errors(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        """(rows, 3 * size): how far each coordinate is from the model's, and its unit of the last place."""
+        floor = np.abs(self._wanted).max(axis=0) / (4 if model.recipe else 256)
+        both = (self._xyz - self.cast(model), np.spacing(np.maximum(np.abs(self._wanted), floor)))
+        first, second = (np.hstack(list(values.reshape(3, model.rows, -1))) for values in both)
+        return first, second
+
+    def hits(self, model: Model) -> np.ndarray:
+        exact = self.cast(model).astype(np.float32) == self._wanted
         return exact.reshape(3, model.rows, -1).sum(axis=(0, 2))
 
 
@@ -114,7 +124,7 @@ def _tuned(model: Model, sample: _Sample) -> Model:
     """Move each laser's constants by a few units of float32's last place, wherever that gets more bits right."""
     best = sample.hits(model)
     radians = model.turn / (2 * math.pi)
-    for size, constant, sign in itertools.product((1, 1, 1 / 4, 1 / 16, 1 / 64), (COS, SIN, PHASE), (1, -1)):
+    for size, constant, sign in itertools.product((8, 3, 1, 1, 1 / 4, 1 / 16, 1 / 64), (COS, SIN, PHASE), (1, -1)):
         lasers = model.lasers.copy()
         unit = 3e-8 * radians if constant == PHASE else np.spacing(np.abs(lasers[constant]).astype(np.float32))
         lasers[constant] += sign * size * unit
@@ -122,6 +132,30 @@ def _tuned(model: Model, sample: _Sample) -> Model:
         model = replace(model, lasers=np.where(hits > best + 1, lasers, model.lasers))
         best = np.where(hits > best + 1, hits, best)
     return model
+
+
+def _sharpened(model: Model, sample: _Sample, constants: list[int]) -> Model:
+    """Refit some constants to what the recipe leaves, which is the last rounding alone, and towards the minimax fit."""
+    smooth = replace(model, recipe=Recipe(0))
+    (errors, units), before, columns = sample.errors(model), sample.errors(smooth)[0], []
+    for constant in constants:
+        lasers = model.lasers.copy()
+        lasers[constant] += 1e-6
+        columns.append((before - sample.errors(replace(smooth, lasers=lasers))[0]) / (1e-6 * units))
+    design, errors = np.stack(columns, axis=1), errors / units  # (rows, constants, coordinates)
+    change, left = np.zeros((model.rows, len(constants), 1)), errors
+    for round in range(3 if model.recipe else 14):
+        by_axis = np.median(np.abs(left).reshape(model.rows, 3, -1), axis=2)
+        spread = np.maximum(by_axis, 0.3).repeat(left.shape[1] // 3, axis=1)
+        weights = (np.abs(left) < 6 * spread) * (np.minimum(np.abs(left), 0.55) ** 10 + 1e-9 if round > 2 else 1.0)
+        normal = (design * weights[:, None]) @ design.swapaxes(1, 2)
+        normal += np.eye(len(constants)) * (1e-9 * normal + 1e-9)
+        change += np.linalg.solve(normal, design @ (weights * left)[:, :, None]) / (8 if round > 2 else 1)
+        left = errors - (change * design).sum(axis=1)
+    lasers = model.lasers.copy()
+    lasers[constants] += np.nan_to_num(change[:, :, 0].T).clip(-1e-3, 1e-3)
+    better = sample.hits(replace(model, lasers=lasers)) >= sample.hits(model)
+    return replace(model, lasers=np.where(better, lasers, model.lasers))
 
 
 def with_recipe(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
@@ -133,4 +167,12 @@ def with_recipe(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
 
     starts = sorted(_range_variants(model), key=score, reverse=True)[:3]
     best = max((variant for start in starts for variant in _angle_variants(start)), key=score)
-    return _tuned(best, _Sample(best, xyz, rows, 256))
+    sample = _Sample(best, xyz, rows, min(max(len(rows) // best.rows, 64), 32768 // best.rows))
+    offsets = [constant for constant in (RADIAL, HEIGHT, SIDE) if np.median(np.abs(best.lasers[constant]))]
+    best = _sharpened(best, sample, [COS, SIN, PHASE, *offsets])
+    if best.recipe:
+        best = _tuned(best, _Sample(best, xyz, rows, 256))
+    if best.recipe and offsets:
+        best = _sharpened(_sharpened(best, sample, [COS, SIN, PHASE, *offsets]), sample, offsets)
+        best = max(best, replace(best, recipe=best.recipe | Recipe.OFFSETS), key=score)
+    return best

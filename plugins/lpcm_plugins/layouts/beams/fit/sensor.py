@@ -1,5 +1,6 @@
 """The whole fit, step by step: lasers, cones, lattices, rounding, firings."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lpcm_core.contracts import Cloud
+from lpcm_core.errors import DamagedError
 from lpcm_core.lattice import sample_of
 
 from ..firings import Key, Keying
-from ..labels import ByField, Guess, Labeller, returns_of
+from ..labels import ByField, ByRuns, Guess, Labeller, returns_of
 from ..model import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model
 from ..motion import Clock, Motion, unmounted
 from ..placing import Habits, field_moments, first_moments, leading_points, tracked_sample
@@ -18,7 +20,17 @@ from ..rays import cones_of, locate, nearest_cones
 from ..tracking import YAW_RATE, grid_errors, refined, track
 from .cones import Cones, moving_cones, still_cones, upright_mount
 from .lasers import MOST_LASERS, by_elevation, guesses, spin_of, time_field
-from .lattices import find_decimals, find_turn, polished, with_azimuths, with_ranges
+from .lattices import (
+    best_slide,
+    best_yaw,
+    find_decimals,
+    find_range_step,
+    find_turn,
+    polished,
+    rounded_step,
+    with_azimuths,
+    with_ranges,
+)
 from .mounts import searched_mount
 from .pattern import patterns
 from .recipe import from_apex, with_recipe
@@ -27,6 +39,7 @@ FEWEST_POINTS = 4096
 CONE_POINTS = 6000  # the sample that cones and motion are fitted on
 LATTICE_POINTS = 40_000
 ROUGHEST = 0.03  # metres: cones with more noise than this are no lasers
+YAW, SLIDE = slice(YAW_RATE, YAW_RATE + 1), slice(3, 5)  # among the terms of a motion
 FREE_TURN = 36_000  # azimuth steps for a sensor that has none of its own
 
 
@@ -110,10 +123,11 @@ def _sharpest(cloud: Cloud, groupings: Iterator[_Lasers | None], sharp: float) -
     return _moved(found[0], cloud, sharp) if found else None
 
 
-def _mounted_groupings(cloud: Cloud, returns: np.ndarray) -> Iterator[_Lasers | None]:
-    if (mount := searched_mount(np.compress(returns, cloud.xyz, axis=1))) is not None:
-        lasers = _grouped(None, _elevation_groups(xyz := unmounted(cloud.xyz, mount), returns), xyz)
-        yield lasers and replace(lasers, fit=replace(lasers.fit, mount=mount))
+def _mounted_groupings(cloud: Cloud, returns: np.ndarray, mount: np.ndarray | None) -> Iterator[_Lasers | None]:
+    xyz = unmounted(cloud.xyz, mount)
+    for lasers in filter(None, _groupings(replace(cloud, xyz=xyz), returns) if mount is not None else ()):
+        if not isinstance(lasers.guess, ByRuns):  # it would count turns around the cloud's origin
+            yield replace(lasers, fit=replace(lasers.fit, mount=mount))
 
 
 def _find_lasers(cloud: Cloud, returns: np.ndarray) -> _Lasers | None:
@@ -123,7 +137,9 @@ def _find_lasers(cloud: Cloud, returns: np.ndarray) -> _Lasers | None:
     sharp = max(0.5 / decimals if decimals else 0, last_place)
     found = [_sharpest(cloud, _groupings(cloud, returns), sharp)]
     if not found[0] or found[0].fit.noise > max(sharp, 1e-3 if found[0].guess else 0):
-        found.append(_sharpest(cloud, _mounted_groupings(cloud, returns), sharp))
+        found.append(first := _sharpest(cloud, _mounted_groupings(cloud, returns, searched_mount(xyz)), sharp))
+        if first and not (first.guess and first.fit.noise < 4 * sharp):  # the refined mount may group the points better
+            found.append(_sharpest(cloud, _mounted_groupings(cloud, returns, first.fit.mount), sharp))
     usable = [lasers for lasers in found if lasers and lasers.fit.noise < ROUGHEST]
     return min(usable, key=lambda lasers: lasers.fit.noise * lasers.count * (1 if lasers.guess else 10), default=None)
 
@@ -160,18 +176,24 @@ def _with_lattices(model: Model, lasers: _Lasers, xyz: np.ndarray) -> tuple[Mode
         moments[sample],
     )
     turn, stretch = find_turn(measured, rows, moving=bool(motion))
-    if turn and motion:
-        terms = motion.terms.copy()
-        sweep = np.sign(np.median(np.diff(np.arctan2(measured[1], measured[0])[np.lexsort((moments, rows))])))
-        terms[0, YAW_RATE] += (stretch - 1) * 2 * math.pi * sweep
-        motion = Motion(motion.clock, terms)
-        measured = motion.undone(xyz, moments)[0]
-    stepped = with_azimuths(replace(model, turn=turn, degrees=360 / turn), measured, rows, lasers.fit.noise) if turn else None
     few = sample_of(np.arange(len(rows)), CONE_POINTS)
-    if stepped and motion:  # the azimuths fix what the cones leave loose
-        motion = track(stepped, motion, True, xyz.take(few, axis=1), rows[few], moments[few])
-        measured = motion.undone(xyz, moments)[0]
-    model = with_ranges(stepped or model, measured, rows)
+
+    def adjusted(motion: Motion, terms: slice, change: np.ndarray | float) -> tuple[Motion, np.ndarray]:
+        changed = Motion(motion.clock, motion.terms.copy())
+        changed.terms[0, terms] += change
+        return changed, changed.undone(xyz, moments)[0]
+
+    if turn and motion:
+        sweep = np.sign(np.median(np.diff(np.arctan2(measured[1], measured[0])[np.lexsort((moments, rows))])))
+        motion, measured = adjusted(motion, YAW, (stretch - 1) * 2 * math.pi * sweep)
+        motion, measured = adjusted(motion, YAW, best_yaw(turn, measured[:, few], rows[few], moments[few]))
+    stepped = turn and with_azimuths(replace(model, turn=turn, degrees=360 / turn), measured, rows, lasers.fit.noise)
+    model = stepped or model
+    if step := find_range_step(model, measured, rows):
+        if motion:
+            slide = best_slide(model, rounded_step(step), measured.take(few, axis=1), rows[few], moments[few])
+            motion, measured = adjusted(motion, SLIDE, slide)
+        model = with_ranges(model, step, measured, rows)
     if not (stepped and model.range_stride):
         return model, motion, bool(stepped)
     for _ in range(3 if motion else 0):
@@ -228,7 +250,15 @@ def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
     measured = motion.undone(xyz, lasers.moments)[0] if motion else xyz
     noise = float(np.quantile(np.abs(locate(model, measured, lasers.rows).lifts[lasers.rows >= 0]), 0.5))
     labeller = Labeller(lasers.guess, lasers.table) if lasers.guess else None
-    habits = Habits(Keying(Key.ORDER), noise, on_steps, motion.clock if motion else Clock.NONE, labeller, lasers.time_field, leading)
+    habits = Habits(
+        Keying(Key.ORDER),
+        noise,
+        on_steps,
+        motion.clock if motion else Clock.NONE,
+        labeller,
+        lasers.time_field,
+        leading and bool(motion),
+    )
     rows = nearest_cones(cones_of(model), measured, habits.reach) if habits.reach < 3e-3 else lasers.rows
     exact = not cloud.bound and cloud.stored == np.float32 and not (motion or model.decimals) and model.mount is None
     if on_steps and model.range_stride:
@@ -238,18 +268,22 @@ def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
     if exact and on_steps and model.range_stride:
         model = with_recipe(model, points, rows[sample])
     for model, keying in patterns(model, measured, rows, on_steps):
-        if not model.recipe:
-            model = _trimmed(model, max(noise / 50, 0 if model.decimals or motion else cloud.bound / 30, 1e-9))
+        coarse = 0 if model.decimals or motion else cloud.bound / 30
+        model = _trimmed(model, 2e-10 if exact and noise < 1e-6 else max(noise / 50, coarse, 1e-9))
         fitted = replace(habits, keying=keying)
         clocks = (
             (Clock.FIRING_AZIMUTH, Clock.FIRING_NUMBER) if fitted.clock == Clock.FIRING_AZIMUTH else (fitted.clock,)
         )
         for clock in clocks:
             near = (rows >= 0) & (np.abs(locate(model, measured, rows).lifts) <= fitted.reach)
-            yield model, replace(fitted, clock=clock, doubtful=1 - near.sum() / everything)
+            yield Model.unpack(model.pack()), replace(fitted, clock=clock, doubtful=1 - near.sum() / everything)
 
 
 def fit_sensor(cloud: Cloud) -> list[tuple[Model, Habits]]:
     """Models that may suit the cloud; none if it does not come from a spinning sensor."""
-    with np.errstate(all="ignore"):
-        return list(_fit(cloud))
+    try:
+        with np.errstate(all="ignore"):
+            return list(_fit(cloud))
+    except (ArithmeticError, ValueError, IndexError, DamagedError):  # a search that degenerates costs bytes only
+        logging.getLogger("lpcm").debug("the sensor fit gave up", exc_info=True)
+        return []
