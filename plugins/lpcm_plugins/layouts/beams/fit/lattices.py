@@ -83,7 +83,12 @@ def _side(levers: np.ndarray, angles: np.ndarray) -> float:
         coherence = np.cos((rise - sides[:, None] * run).astype(np.float32)).mean(axis=1)
         if coherence.max() > 0.25:
             side, reach = sides[(coherence - 0.3 * np.abs(sides)).argmax()], min(reach, 6 * spacing)
-    return float(side)
+    spacing = max(0.5 / (float(np.quantile(levers, 0.9)) + 1e-9), WIDEST_SIDE / 200)  # noise can mislead those steps
+    sides = np.append(side, np.arange(-(count := int(WIDEST_SIDE / spacing)), count + 1) * spacing)
+    turned = (angles - sides[:, None] * levers).astype(np.float32)
+    return float(
+        sides[(np.hypot(np.cos(turned).mean(axis=1), np.sin(turned).mean(axis=1)) - 0.3 * np.abs(sides)).argmax()]
+    )
 
 
 def with_azimuths(model: Model, xyz: np.ndarray, rows: np.ndarray, noise: float) -> Model | None:
@@ -135,10 +140,13 @@ def _period(differences: np.ndarray, least: float) -> float:
 
 def best_yaw(turn: int, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> float:
     """The change of a motion's yaw rate that best lines each laser's azimuths up."""
-    drifts, steps = np.arange(-48, 49) / 8, np.arctan2(xyz[1], xyz[0]) * turn / (2 * math.pi)
-    waves = np.exp(2j * math.pi * (steps % 1 - drifts[:, None] * moments).astype(np.float32))
-    coherence = np.abs(waves @ (rows[:, None] == np.unique(rows)).astype(np.complex64)).sum(axis=1)
-    return float(drifts[coherence.argmax()] * 2 * math.pi / turn)
+    steps, drift = np.arctan2(xyz[1], xyz[0]) * turn / (2 * math.pi) % 1, 0.0
+    members = (rows[:, None] == np.unique(rows)).astype(np.complex64)
+    for spacing in (1 / 8, 1 / 256):
+        drifts = drift + np.arange(-32, 33) * spacing
+        waves = np.exp(2j * math.pi * (steps - drifts[:, None] * moments).astype(np.float32))
+        drift = drifts[np.abs(waves @ members).sum(axis=1).argmax()]
+    return float(drift * 2 * math.pi / turn)
 
 
 def best_slide(model: Model, step: float, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:

@@ -186,8 +186,11 @@ def _with_lattices(model: Model, lasers: _Lasers, xyz: np.ndarray) -> tuple[Mode
     if turn and motion:
         sweep = np.sign(np.median(np.diff(np.arctan2(measured[1], measured[0])[np.lexsort((moments, rows))])))
         motion, measured = adjusted(motion, YAW, (stretch - 1) * 2 * math.pi * sweep)
-        motion, measured = adjusted(motion, YAW, best_yaw(turn, measured[:, few], rows[few], moments[few]))
-    stepped = turn and with_azimuths(replace(model, turn=turn, degrees=360 / turn), measured, rows, lasers.fit.noise)
+    stepped, turned = None, replace(model, turn=turn or 1, degrees=360 / (turn or 1))
+    if turn and not (stepped := with_azimuths(turned, measured, rows, lasers.fit.noise)) and motion:
+        other, measured_so = adjusted(motion, YAW, best_yaw(turn, measured[:, few], rows[few], moments[few]))
+        if stepped := with_azimuths(turned, measured_so, rows, lasers.fit.noise):
+            motion, measured = other, measured_so
     model = stepped or model
     if step := find_range_step(model, measured, rows):
         if motion:
