@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 
@@ -50,13 +51,17 @@ class Cloud:
 
 
 class Rays(Protocol):
-    """The geometry of a grid's first layer. Both methods give the same bits on every machine."""
+    """The geometry of a grid's first layer, in the sensor's frame. Both methods give the same bits on every machine."""
+
+    @property
+    def mount(self) -> np.ndarray:
+        """The 4 x 4 pose of the sensor in the scan's frame."""
 
     def points(self, ranges: np.ndarray) -> np.ndarray:
-        """The point, in the scan's frame, at each cell's range: (rows, columns) to (3, rows, columns)."""
+        """The surface of a (rows, columns) range image: (3, rows, columns) metres, NaN outside the mask."""
 
     def project(self, xyz: np.ndarray) -> np.ndarray:
-        """The (rows, columns) range image of (3, N) points in the scan's frame, with HOLE where none falls."""
+        """The range at which each ray meets the surface of any grid, with HOLE where it does not."""
 
 
 HOLE = -(1 << 31)  # in a guide, a cell with no prediction
@@ -78,8 +83,8 @@ class Placement:
     cells: np.ndarray  # (N,) int32: each point's flat cell, in point order; no two are equal
     xyz: np.ndarray  # (3, N) float64, not yet rounded to the stored type
     occupied: np.ndarray  # (layers, rows, columns) bool: the cells named in `cells`
-    mask: np.ndarray  # those of them that have a range
-    ranges: np.ndarray  # int32, in the same shape
+    grid: Grid  # its mask has those of them that have a range
+    ranges: np.ndarray  # int32, in the shape of `occupied`
     azimuths: Callable[[], np.ndarray] | None = None  # makes a like plane of each cell's azimuth, in whole steps
     staggers: np.ndarray | None = None  # (rows,) the column of each row's first firing
     taken: np.ndarray | None = None  # from `split`, if not all in order: its points' indices, rising unless unordered
@@ -118,9 +123,17 @@ class Reference:
     distance: int  # its number less the predicted scan's
     motion: np.ndarray | None = None  # in `analyse` only: the 4 x 4 pose of its frame in the predicted scan's
 
+    @cached_property
+    def points(self) -> np.ndarray:
+        assert self.grid.rays
+        return self.grid.rays.points(self.ranges)
+
 
 class Predictor(Protocol):
-    """Makes guides, which are predicted range images, for a grid that has rays."""
+    """Makes guides, which are predicted range images, for a grid that has rays.
+
+    An inter predictor may also have `locate(clouds)`, which gives rough 4 x 4 poses for (N, 3) clouds that have none.
+    """
 
     def analyse(self, grid: Grid, ranges: np.ndarray, references: Sequence[Reference]) -> bytes | None:
         """Side information for the (rows, columns) `ranges`, or None to give no guide."""
@@ -142,7 +155,8 @@ class Context:
     guides: Sequence[np.ndarray] = ()  # predictions of this image, with HOLE
     earlier: Sequence[np.ndarray] = ()  # decoded images of other quantities on the same cells
     classes: np.ndarray | None = None  # for a list: uint8 below 32, shared by values of like size
-    grid: Grid | None = None
+    grid: Grid | None = None  # for the first layer of the ranges and of each field
+    ranges: np.ndarray | None = None  # for that of a field: the grid's
 
     @property
     def is_mask(self) -> bool:

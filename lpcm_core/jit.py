@@ -12,14 +12,24 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **changes: bool) -> Function:
     """Compile `function` to exact IEEE 754 arithmetic that releases the GIL, and cache it on disk."""
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **_OPTIONS | changes)(function))
     except RuntimeError:  # no folder to cache in
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(**_OPTIONS | changes)(function))
+
+
+def blas_kernel(function: Function) -> Function:
+    """A kernel that calls `np.dot`, which needs numba's runtime."""
+    return kernel(function, _nrt=True)
 
 
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call, into their loops."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def slicer(function: Function) -> Function:
+    """A helper that returns a slice, which a compiled function may not: its source is put in each caller's."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))

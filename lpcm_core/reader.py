@@ -163,6 +163,11 @@ class Reader:
             raise NoSuchNumber(f"there is no scan {key}; the track has {count}")
         return int(key) % count
 
+    def place(self, key: int | str) -> tuple[int, int]:
+        """A scan's row in the GOP index, and its position in that GOP."""
+        number = self._number(key)
+        return int(self._places[0][number]), int(self._places[1][number])
+
     @overload
     def __getitem__(self, key: int | str) -> Scan: ...
     @overload
@@ -170,7 +175,7 @@ class Reader:
     def __getitem__(self, key: int | str | slice) -> Scan | list[Scan]:
         if isinstance(key, slice):
             return list(self.scans(range(len(self._places[0]))[key]))
-        gop, position = (int(column[self._number(key)]) for column in self._places)
+        gop, position = self.place(key)
         if getattr(self._recent, "gop", None) != gop:
             frames = functools.partial(self.archive.frame, gop)
             self._recent.decoder, self._recent.gop = _decoder(frames, self.archive.resource, self._fields), gop

@@ -11,6 +11,7 @@ from . import limits
 from .errors import LpcmError
 from .registry import Chosen, choose
 from .schema import AXES
+from .weights import read_weights
 
 GopShape = Literal["ibp", "ibi", "low-delay"]
 
@@ -31,7 +32,11 @@ class Options(TypedDict, total=False):
 
 
 _FAST = Options(layout="beams", intra="none", inter="none", coder="rans", gop=8, gop_shape="ibp", weights=None)
-PRESETS: dict[str, Options] = {"fast": _FAST}
+PRESETS: dict[str, Options] = {
+    "fast": _FAST,
+    "best": _FAST | Options(inter="pose-warp", coder="neural", gop=16),
+    "paper": _FAST | Options(intra="plane-sphere", inter="voxel-flow", coder="ppmd", gop=9, gop_shape="ibi"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,19 @@ class Settings:
     max_error: float  # metres; 0 is lossless
     fields: tuple[str, ...] | None
     reorder: bool
+    thrifty: bool  # a track of one GOP is also coded without weights, and keeps the smaller
 
 
 def _predictors(text: str | None) -> tuple[Chosen, ...]:
     return tuple(choose("predictor", name) for name in (text or "none").split(",") if name.strip() != "none")
+
+
+def _with_weights(plugins: list[Chosen], path: str | os.PathLike[str]) -> list[Chosen]:
+    name, data = read_weights(path)
+    trained = [chosen.instance.with_weights(name, data) if hasattr(chosen.instance, "with_weights") else None for chosen in plugins]
+    if not any(trained):
+        raise LpcmError(f"{path} holds the {name} network, which this preset does not run")
+    return [chosen.having(instance) if instance else chosen for chosen, instance in zip(plugins, trained)]
 
 
 def make_settings(
@@ -78,15 +92,20 @@ def make_settings(
     layouts = [choose("layout", str(chosen["layout"]))]
     if layouts[0].plugin.id != ANY_CLOUD:
         layouts.append(choose("layout", ANY_CLOUD))
+    intra, inter, coder = _predictors(chosen["intra"]), _predictors(chosen["inter"]), choose("coder", str(chosen["coder"]))
+    plugins = [coder, *intra, *inter]
+    for path in [paths] if isinstance(paths := chosen["weights"] or (), str | os.PathLike) else paths:
+        plugins = _with_weights(plugins, path)
     return Settings(
         layouts=tuple(layouts),
-        intra=_predictors(chosen["intra"]),
-        inter=_predictors(chosen["inter"]),
-        coder=choose("coder", str(chosen["coder"])),
+        intra=tuple(plugins[1 : 1 + len(intra)]),
+        inter=tuple(plugins[1 + len(intra) :]),
+        coder=plugins[0],
         trial_coder=choose("coder", TRIAL_CODER),
         gop=gop,
         gop_shape=shape,
         max_error=math.fabs(max_error or 0.0),
         fields=None if fields is None else tuple(fields),
         reorder=reorder,
+        thrifty=preset == "best" and not any(options.get(name) for name in ("coder", "inter", "weights")),
     )

@@ -118,14 +118,19 @@ class Writer:
         pending, track = prepared(scan, self._settings), self._open_track(scan.track)
         points = pending.scan.points
         huge = len(points) > CHUNK_POINTS
-        if track.waiting and (huge or track.waiting[0].schema != pending.schema):
+        if track.waiting and (huge or track.waiting[0].schema != pending.schema or self._is_full(track)):
             self._dispatch(track)
-        full = huge or len(track.waiting) + 1 == self._settings.gop
+        may_be_alone = self._settings.thrifty and not track.written and not huge
+        full = huge or (len(track.waiting) + 1 == self._settings.gop and not may_be_alone)
         if not huge and not (full and self._workers.inline):
             pending = replace(pending, scan=replace(pending.scan, points=opaque(points).copy().view(points.dtype)))
         track.waiting.append(pending)
-        if full or sum(waiting.scan.points.nbytes for waiting in track.waiting) > GOP_BYTES:
+        if full or (self._is_full(track) and not may_be_alone):
             self._dispatch(track)
+
+    def _is_full(self, track: _OpenTrack) -> bool:
+        size = sum(pending.scan.points.nbytes for pending in track.waiting)
+        return len(track.waiting) >= self._settings.gop or size > GOP_BYTES
 
     def attach(self, path: str, data: bytes) -> None:
         """Store another file's bytes. Further calls with the same path add to its end."""
@@ -145,7 +150,7 @@ class Writer:
         """End the open GOPs, and wait until all that was added is written."""
         self._check_open()
         for track in self._tracks.values():
-            self._dispatch(track)
+            self._dispatch(track, alone=not track.written)
         self._dispatch_chunk()
         self._wait(0)
 
@@ -189,13 +194,17 @@ class Writer:
             raise LpcmError(f"track {track.name!r} already has another format, frame, scale or offset")
         return self._tracks[track.name]
 
-    def _dispatch(self, track: _OpenTrack) -> None:
+    def _dispatch(self, track: _OpenTrack, alone: bool = False) -> None:
         if not track.waiting:
             return
         scans, track.waiting = track.waiting, []
         try:
             job = self._job(track, scans)
-            if len(scans[0].scan.points) > CHUNK_POINTS:
+            if alone and self._settings.thrifty:
+                plain = replace(self._settings, coder=self._settings.trial_coder, intra=(), inter=())
+                jobs = [job, replace(job, settings=plain, ids={**job.ids, **self._register([plain.coder.stored])})]
+                self._enqueue(finished(min(self._workers.share(encode_gop, jobs), key=self._size)), self._add_gop)
+            elif len(scans[0].scan.points) > CHUNK_POINTS:
                 self._enqueue(finished(encode_gop(job, self._workers.share)), self._add_gop)
             else:
                 self._enqueue(self._workers.submit(encode_gop, job), self._add_gop)
@@ -209,13 +218,20 @@ class Writer:
         sensor = track.keeper.sensor(typical.columns(self._settings), typical.schema)
         if not (track.template and track.template.data):
             track.template = Template((typical.scan.header + typical.scan.trailer)[:TEMPLATE_BYTES])
-        resources = resources_of(track.stored, track.template, sensor, self._settings)
+        ids = self._register(resources_of(track.stored, track.template, sensor, self._settings))
+        track.written += len(scans)
+        return GopJob(scans, track.written - len(scans), track.stored, track.template, sensor, self._settings, ids)
+
+    def _register(self, resources: Sequence[Resource]) -> dict[Resource, int]:
+        """Ids for resources. Each is written only if a frame uses it."""
         for resource in resources:
             if self._ids.setdefault(resource, len(self._resources)) == len(self._resources):
                 self._resources.append(resource)
-        track.written += len(scans)
-        ids = {resource: self._ids[resource] for resource in resources}
-        return GopJob(scans, track.written - len(scans), track.stored, track.template, sensor, self._settings, ids)
+        return {resource: self._ids[resource] for resource in resources}
+
+    def _size(self, gop: CodedGop) -> int:
+        ids = set().union(*(frame.resources for frame in gop.frames))
+        return sum(map(len, [*gop.records, *(resource_record(id, self._resources[id]) for id in ids)]))
 
     def _add_gop(self, gop: CodedGop) -> None:
         self._assembler.add_gop(gop, lambda id: resource_record(id, self._resources[id]))

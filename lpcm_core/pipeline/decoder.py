@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -18,10 +18,17 @@ from ..registry import Stored
 from ..scans import Scan
 from ..schema import Column, Schema
 from .members import FreePoints
-from .parts import Prediction, decode_columns, join
+from .parts import Prediction, decode_columns, image_of, join
 from .planes import PlaneReader
 
 Kind = TypeVar("Kind")
+
+
+class Watcher(Protocol):
+    """Sees the insides of the scans that are asked for."""
+
+    def plane(self, values: np.ndarray, context: Context) -> None: ...
+    def part(self, members: np.ndarray | slice, placement: Placement) -> None: ...
 
 
 @functools.lru_cache(maxsize=32)
@@ -63,7 +70,7 @@ class GopDecoder:
     frame: Callable[[int], Frame]  # by position
     resource: Callable[[int], Resource]
     fields: Collection[str] | None = None
-    watch: Callable[[np.ndarray, Context], None] | None = None  # sees each plane of the scans asked for
+    watcher: Watcher | None = None
     _images: dict[int, list[Reference | None]] = field(default_factory=dict)
     _started: set[int] = field(default_factory=set)
 
@@ -91,9 +98,11 @@ class GopDecoder:
 
             def decode(index: int) -> Reference | None:
                 planes, members = parts[index]
-                if self.watch:
-                    planes.watch = self.watch
+                if self.watcher:
+                    planes.watch = self.watcher.plane
                 placement, image = self._join(frame, index, planes)
+                if self.watcher:
+                    self.watcher.part(members, placement)
                 for target, values in zip(targets, decode_columns(planes, placement, schema, track.scale, wanted)):
                     target.write(points, members, values)
                 return image
@@ -145,4 +154,4 @@ class GopDecoder:
         planes.predict = prediction.read
         part = frame.parts[index]
         placement = join(self._plugin(part.layout, "layout"), part.count, planes)
-        return placement, prediction.image(placement) if index < limits.PREDICTED_PARTS else None
+        return placement, image_of(placement) if index < limits.PREDICTED_PARTS else None

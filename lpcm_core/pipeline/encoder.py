@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,16 +14,18 @@ from ..container.streams import pack_streams
 from ..contracts import Reference
 from ..errors import LpcmError
 from ..jit import kernel
+from ..lattice import sample_of
 from ..poses import moved
 from ..registry import Chosen
 from ..scans import Scan
 from ..schema import Schema
 from ..settings import Settings
-from .parts import Columns, Prediction, encode_part
+from .parts import Columns, Prediction, encode_part, image_of
 from .planes import PlaneWriter
 from .sensor import Sensor
 
 CHUNK_POINTS = 1 << 20  # a huge cloud is coded in runs of this many, so that memory stays bounded
+LOCATED_POINTS = 1 << 14
 
 Mapper = Callable[..., Iterable]  # `map`, or an executor's
 
@@ -132,18 +134,28 @@ def _encode_chunk(
         planes.predict = prediction.write
         if placement := encode_part(columns, stage.layout.instance, stage.rules, planes):
             coded.parts.append(Part(job.ids[stage.layout.stored], len(placement.cells), pack_streams(planes.streams)))
-            coded.images.append(prediction.image(placement))
+            coded.images.append(image_of(placement))
             columns = columns.without(placement.taken)
     if columns is not None:
         raise LpcmError("no layout took all of the points")
     return coded
 
 
-def _references(job: GopJob, position: int, others: Mapping[int, _Coded]) -> list[list[Reference]]:
-    pose = job.scans[position].scan.pose
+def _poses(job: GopJob) -> Sequence[np.ndarray | None]:
+    """The scans' own poses, or rough ones from a predictor if any scan has none."""
+    poses = [pending.scan.pose for pending in job.scans]
+    locators = [chosen.instance for chosen in job.settings.inter if hasattr(chosen.instance, "locate")]
+    if locators and len(poses) > 1 and any(pose is None for pose in poses):
+        samples = (replace(pending.scan, points=sample_of(pending.scan.points, LOCATED_POINTS)) for pending in job.scans)
+        return locators[0].locate([scan.xyz() for scan in samples])
+    return poses
+
+
+def _references(poses: Sequence[np.ndarray | None], position: int, others: Mapping[int, _Coded]) -> list[list[Reference]]:
+    pose = poses[position]
     references: list[list[Reference]] = [[] for _ in range(limits.PREDICTED_PARTS)]
     for other, coded in others.items():
-        theirs = job.scans[other].scan.pose
+        theirs = poses[other]
         motion = None if pose is None or theirs is None else np.linalg.inv(pose) @ theirs
         for known, image in zip(references, coded.images):
             if image:
@@ -151,11 +163,11 @@ def _references(job: GopJob, position: int, others: Mapping[int, _Coded]) -> lis
     return references
 
 
-def encode_frame(job: GopJob, position: int, others: Mapping[int, _Coded], mapper: Mapper) -> tuple[Frame, _Coded]:
+def encode_frame(job: GopJob, position: int, others: Mapping[int, _Coded], poses: Sequence[np.ndarray | None], mapper: Mapper) -> tuple[Frame, _Coded]:
     pending, settings, ids = job.scans[position], job.settings, job.ids
     scan = pending.scan
     predictors = settings.inter if others else settings.intra
-    references = _references(job, position, others)
+    references = _references(poses, position, others)
 
     def encode(start: int) -> _Coded:
         coded = _encode_chunk(job, pending, start, predictors, references)
@@ -185,9 +197,9 @@ def encode_frame(job: GopJob, position: int, others: Mapping[int, _Coded], mappe
 
 
 def encode_gop(job: GopJob, mapper: Mapper = map) -> CodedGop:
-    frames = []
+    frames, poses = [], _poses(job)
     done: dict[int, _Coded] = {}
     for position, references in coding_order(len(job.scans), job.settings):
-        frame, done[position] = encode_frame(job, position, {other: done[other] for other in references}, mapper)
+        frame, done[position] = encode_frame(job, position, {other: done[other] for other in references}, poses, mapper)
         frames.append(frame)
     return CodedGop(frames, [frame_record(frame) for frame in frames], union(coded.box for coded in done.values()))

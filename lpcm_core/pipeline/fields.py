@@ -86,7 +86,7 @@ class FieldWriter:
                 reals = widened(values if trend.real else indices)
                 units = np.spacing(np.abs(reals).astype(values.dtype)) if trend.real else np.ones(len(values))
                 if rule.apart:
-                    reals[~self.placement.mask.take(self.placement.cells)] = np.nan
+                    reals[~self.placement.grid.mask.take(self.placement.cells)] = np.nan
                 predicted = write_trend(self.planes, role, trend, reals, widened(units), self.placement, self.coded)
             residuals = indices - _indices(predicted, trend, values.dtype, self.placement, rule.apart)
         plane = self._image(role, residuals, [self.coded[column] for column in rule.earlier], rule.apart)
@@ -100,17 +100,17 @@ class FieldWriter:
         plane = np.zeros(self.placement.occupied.shape, INT64 if wide else np.int32)
         _scatter(values if wide else narrow, self.placement.cells, plane.ravel())
         for mask in _masks(self.placement, apart):
-            self.planes.image(role, plane, mask, earlier)
+            self.planes.field(role, plane, mask, earlier, self.placement)
         return plane.astype(np.int32, copy=False)
 
 
 def _masks(placement: Placement, apart: bool) -> list[np.ndarray]:
-    return [placement.mask, placement.occupied & ~placement.mask] if apart else [placement.occupied]
+    return [placement.grid.mask, placement.occupied & ~placement.grid.mask] if apart else [placement.occupied]
 
 
 def _indices(predicted: np.ndarray, trend: Trend, type: np.dtype, placement: Placement, apart: bool) -> np.ndarray:
     indices = ordered(rounded(predicted, type)).astype(INT64) if trend.real else rounded(predicted, INT64)
-    return indices * placement.mask.take(placement.cells) if apart else indices
+    return indices * placement.grid.mask.take(placement.cells) if apart else indices
 
 
 class FieldReader(dict[int, np.ndarray]):
@@ -144,7 +144,7 @@ class FieldReader(dict[int, np.ndarray]):
         if form == Form.BYTES:
             before: list[np.ndarray] = []
             for _ in range(type.itemsize):
-                before.append(planes.image(role, occupied, before[-2:]).astype(np.int32))
+                before.append(planes.field(role, occupied, before[-2:], self._placement).astype(np.int32))
             self[index] = before[0]
             bits = sum((plane.take(cells) & 255).astype(INT64) << 8 * byte for byte, plane in enumerate(before))
             return from_ordered(np.asarray(bits), np.dtype(f"i{type.itemsize}")).view(type)
@@ -158,7 +158,7 @@ class FieldReader(dict[int, np.ndarray]):
                 read_trend(planes, role, trend, self._placement, self), trend, type, self._placement, apart
             )
         helpers = [self[column] for column in earlier]
-        plane, *voids = (planes.image(role, mask, helpers) for mask in _masks(self._placement, apart))
+        plane, *voids = (planes.field(role, mask, helpers, self._placement) for mask in _masks(self._placement, apart))
         plane = plane + voids[0] if voids else plane
         self[index] = plane.astype(np.int32, copy=False)
         values = mapping.values(plane.take(cells) + predicted if trend else plane.take(cells), type)

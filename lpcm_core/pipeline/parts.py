@@ -66,16 +66,14 @@ def _hash(columns: Sequence[np.ndarray]) -> int:
     return crc
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Prediction:
     """Runs a frame's predictors when a layout comes to its ranges."""
 
     predictors: Sequence[Predictor]
     references: Sequence[Reference]
-    grid: Grid | None = None  # the part's, once it is known
 
     def write(self, planes: PlaneWriter, grid: Grid, ranges: np.ndarray) -> list[np.ndarray]:
-        self.grid = grid
         guides: list[np.ndarray] = []
         for predictor in self.predictors if grid.rays else ():
             side = predictor.analyse(grid, ranges, self.references)
@@ -85,16 +83,11 @@ class Prediction:
         return guides[: limits.GUIDES]
 
     def read(self, planes: PlaneReader, grid: Grid) -> list[np.ndarray]:
-        self.grid = grid
         guides: list[np.ndarray] = []
         for predictor in self.predictors if grid.rays else ():
             if side := planes.raw(Role.SIDE).rest():
                 guides += self._guides(predictor, grid, side[1:])
         return guides[: limits.GUIDES]
-
-    def image(self, placement: Placement) -> Reference | None:
-        """The part as later frames see it."""
-        return Reference(self.grid, placement.ranges[0], 0) if self.grid and self.grid.rays else None
 
     def _guides(self, predictor: Predictor, grid: Grid, side: bytes) -> Sequence[np.ndarray]:
         blind = [Reference(known.grid, known.ranges, known.distance) for known in self.references]
@@ -102,6 +95,11 @@ class Prediction:
         if any(guide.shape != grid.mask.shape[1:] or guide.dtype != np.int32 for guide in guides):
             raise LpcmError(f"the predictor {type(predictor).__name__} gave a guide that is not int32 (rows, columns)")
         return guides
+
+
+def image_of(placement: Placement) -> Reference | None:
+    """A part as later frames see it."""
+    return Reference(placement.grid, placement.ranges[0], 0) if placement.grid.rays else None
 
 
 def place(columns: Columns, layout: Layout, planes: PlaneWriter) -> Placement | None:

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from ..container.streams import Stream
-from ..contracts import HOLE, Coder, Context, Grid, Role
+from ..contracts import HOLE, Coder, Context, Grid, Placement, Role
 from ..errors import require
 from ..jit import kernel
 from ..wire import Cursor, Packer
@@ -40,7 +40,8 @@ def _layer_context(layer: int, below: np.ndarray, mask: np.ndarray, whole: Conte
     """The context of one layer of an image: an echo is guided by the layer `below` it, not by the predictors."""
     guides = (np.where(mask[layer - 1], below, np.int32(HOLE)),) if layer else whole.guides
     earlier = [plane[layer] for plane in whole.earlier]
-    return Context(whole.role, mask.shape[1:], mask[layer], guides, earlier, None, None if layer else whole.grid)
+    grid, ranges = (None, None) if layer else (whole.grid, whole.ranges)
+    return Context(whole.role, mask.shape[1:], mask[layer], guides, earlier, None, grid, ranges)
 
 
 def _image_context(role: int, mask: np.ndarray, earlier: Sequence[np.ndarray], centred: bool) -> Context:
@@ -84,6 +85,10 @@ class PlaneWriter:
     ) -> None:
         """A (layers, rows, columns) plane whose values are predicted from their neighbours, and if `centred` from 0."""
         self._layers(plane, mask, _image_context(role, mask, earlier, centred))
+
+    def field(self, role: int, plane: np.ndarray, mask: np.ndarray, earlier: Sequence[np.ndarray], on: Placement) -> None:
+        """An image of a field, whose coder also sees the ranges."""
+        self._layers(plane, mask, Context(role, (), earlier=earlier, grid=on.grid, ranges=on.ranges[0]))
 
     def ranges(self, plane: np.ndarray, grid: Grid) -> None:
         """The range image, with the predictors' help. A layout writes exactly one."""
@@ -150,6 +155,9 @@ class PlaneReader:
         self, role: int, mask: np.ndarray, earlier: Sequence[np.ndarray] = (), centred: bool = False
     ) -> np.ndarray:
         return self._layers(mask, _image_context(role, mask, earlier, centred))
+
+    def field(self, role: int, mask: np.ndarray, earlier: Sequence[np.ndarray], on: Placement) -> np.ndarray:
+        return self._layers(mask, Context(role, (), earlier=earlier, grid=on.grid, ranges=on.ranges[0]))
 
     def ranges(self, grid: Grid) -> np.ndarray:
         guides = self.predict(self, grid)

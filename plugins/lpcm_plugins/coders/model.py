@@ -115,6 +115,12 @@ def _predicted(n: np.ndarray, r: np.ndarray, i: int) -> np.int32:
 
 
 @kernel
+def note_predictions(lanes: int, n: np.ndarray, r: np.ndarray) -> None:
+    for i in range(lanes):
+        n[PREDICTED + i] = _predicted(n, r, i)
+
+
+@kernel
 def choose_anchors(lanes: int, n: np.ndarray, r: np.ndarray, hits: bool, guided: bool) -> None:
     """The encoder's choice: another anchor must be much nearer than the prediction, since naming it costs bits."""
     for i in range(lanes):

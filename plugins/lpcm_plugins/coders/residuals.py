@@ -1,6 +1,7 @@
 """The front end that the built-in coders share: a list or an image becomes symbols, and tokens become it again."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,37 +49,65 @@ def tuning_for(plane: np.ndarray, context: Context) -> Tuning:
     return Tuning(bool(hits), coarseness, 0 if context.role == Role.RANGE else 1)
 
 
-@kernel
-def _run(
-    wave: np.ndarray,
-    live: np.ndarray,
-    hints: np.ndarray,
-    guides: int,
-    tuning: tuple[bool, int, int],
-    state: tuple[np.ndarray, np.ndarray, np.ndarray],
-    keys: np.ndarray,
-    source: Source,
-) -> bool:
-    """Walk a (steps, lanes) wave. An encoder gives `keys`, and gets residuals in `wave`; a decoder gets values there.
+class Walk(NamedTuple):
+    """The image model on its way through one image. Waves are (steps, lanes)."""
 
-    `hints` is (guides and then earlier planes, steps, lanes). Returns False if the source ran dry.
-    """
-    n, r, h = state
-    hits, coarseness, lanes = tuning[0], tuning[1], wave.shape[1]
-    reach = np.float32(3 * (1 << tuning[2]))
-    for step in range(len(wave)):
-        line, mask = wave[step], live[step]
+    live: np.ndarray
+    hints: np.ndarray  # a wave for each guide, and then for each earlier plane
+    guides: int
+    hits: bool
+    coarseness: int
+    reach: np.float32
+    integers: np.ndarray
+    reals: np.ndarray
+    hint_reals: np.ndarray
+
+
+def walk_of(context: Context, tuning: Tuning) -> Walk:
+    assert context.mask is not None
+    require(context.shape[0] <= limits.GRID_ROWS, "an image has too many rows")
+    planes = [*context.guides, *context.earlier]
+    hints = np.zeros((len(planes), *wave_shape(context.shape)), np.int32)
+    hints[: len(context.guides)] = HOLE
+    for plane, hint in zip(planes, hints):
+        skewed(plane, hint)
+    switches = (len(context.guides), tuning.hits, tuning.coarseness, np.float32(3 << tuning.reach))
+    return Walk(skewed(context.mask), hints, *switches, *model.new_state(len(planes)))
+
+
+@kernel
+def begin_step(walk: Walk, step: int, line: np.ndarray) -> None:
+    """Predict each lane. `line` holds its value, if that is known."""
+    n, r, hints, mask, lanes = walk.integers, walk.reals, walk.hints, walk.live[step], len(line)
+    for i in range(lanes):
+        n[LIVE + i], n[VALUE + i], n[GUIDED + i] = mask[i], line[i], 0
+    model.predict(lanes, n, r, walk.reach, walk.hits, walk.coarseness)
+    for hint in range(len(hints)):
+        now, last = hints[hint, step], hints[hint, max(step - 1, 0)]
+        model.add_hint(now, last, hint < walk.guides, n, r, walk.hint_reals[hint], walk.reach)
+    for hint in range(walk.guides - 1, -1, -1):
+        guide = hints[hint, step]
         for i in range(lanes):
-            n[LIVE + i], n[VALUE + i], n[GUIDED + i] = mask[i], line[i], 0
-        model.predict(lanes, n, r, reach, hits, coarseness)
-        for hint in range(len(hints)):
-            model.add_hint(hints[hint, step], hints[hint, max(step - 1, 0)], hint < guides, n, r, h[hint], reach)
-        for hint in range(guides - 1, -1, -1):
-            guide = hints[hint, step]
-            for i in range(lanes):
-                n[GUIDED + i] = n[GUIDED + i] if guide[i] == HOLE else guide[i]
+            n[GUIDED + i] = n[GUIDED + i] if guide[i] == HOLE else guide[i]
+
+
+@kernel
+def end_step(walk: Walk, step: int) -> None:
+    lanes, rate = walk.live.shape[1], np.float32(0.125 + 7.5 / (30 + step))
+    model.learn(lanes, walk.integers, walk.reals, walk.reach, rate, walk.hits)
+    for hint in range(len(walk.hints)):
+        model.learn_hint(lanes, walk.reals, walk.hint_reals[hint])
+
+
+@kernel
+def _run(wave: np.ndarray, walk: Walk, keys: np.ndarray, source: Source) -> bool:
+    """An encoder gives `keys`, and gets residuals in `wave`; a decoder gets values there. False if `source` ran dry."""
+    n, r, lanes = walk.integers, walk.reals, wave.shape[1]
+    for step in range(len(wave)):
+        line = wave[step]
+        begin_step(walk, step, line)
         if len(keys):
-            model.choose_anchors(lanes, n, r, hits, guides > 0)
+            model.choose_anchors(lanes, n, r, walk.hits, walk.guides > 0)
             out = keys[step]
             for i in range(lanes):
                 line[i], out[i] = n[RESIDUAL + i], n[ANCHORS + i]
@@ -88,25 +117,8 @@ def _run(
             model.add_anchors(lanes, n, r)
             for i in range(lanes):
                 line[i] = n[VALUE + i]
-        rate = np.float32(0.125 + 7.5 / (30 + step))
-        model.learn(lanes, n, r, reach, rate, hits)
-        for hint in range(len(hints)):
-            model.learn_hint(lanes, r, h[hint])
+        end_step(walk, step)
     return True
-
-
-def _walk(wave: np.ndarray, context: Context, tuning: Tuning, keys: np.ndarray, source: Source) -> bool:
-    assert context.mask is not None
-    require(context.shape[0] <= limits.GRID_ROWS, "an image has too many rows")
-    planes = [*context.guides, *context.earlier]
-    hints = np.zeros((len(planes), *wave.shape), np.int32)
-    hints[: len(context.guides)] = HOLE
-    for plane, hint in zip(planes, hints):
-        skewed(plane, hint)
-    switches = (tuning.hits, tuning.coarseness, tuning.reach)
-    return _run(
-        wave, skewed(context.mask), hints, len(context.guides), switches, model.new_state(len(planes)), keys, source
-    )
 
 
 _NO_SOURCE = Source(*(np.empty(0, type) for type in ("i8", "i8", "u2", "u1", "u4", "u4")))
@@ -118,7 +130,7 @@ def to_symbols(plane: np.ndarray, context: Context, tuning: Tuning) -> Symbols:
         return symbols_of(plane.flatten(), classes * np.uint16(TOKENS))
     wave = skewed(plane)
     keys = np.empty(wave.shape, np.uint16)
-    _walk(wave, context, tuning, keys, _NO_SOURCE)
+    _run(wave, walk_of(context, tuning), keys, _NO_SOURCE)
     return symbols_of(wave.ravel(), keys.ravel())
 
 
@@ -143,7 +155,7 @@ def from_tokens(source: Source, context: Context, tuning: Tuning) -> np.ndarray:
         whole = _take_list(source, plane.ravel(), np.empty(BATCH, np.int32))
     else:
         wave = np.empty(wave_shape(context.shape), np.int32)
-        whole = _walk(wave, context, tuning, np.empty((0, 0), np.uint16), source)
+        whole = _run(wave, walk_of(context, tuning), np.empty((0, 0), np.uint16), source)
         plane = unskewed(wave, context.shape)
     require(whole, "a plane's bytes end early")
     check_spent(source)

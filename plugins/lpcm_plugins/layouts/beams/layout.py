@@ -23,6 +23,7 @@ from .order import read_order, write_order
 from .placing import Habits, Sighting, sight
 from .quantising import choose_steps, quantise
 from .rays import Cells, cast, cones_of, nearest_cones
+from .surface import Surface
 from .voids import SIGN_BITS, Void, fill_voids, void_of, void_signs
 
 LEAST_SHARE = 0.1  # of a cloud; a part with fewer points is not worth its grid
@@ -146,7 +147,7 @@ class Beams:
             return self._placement(head, ranges, cells, occupied, measured, signs)
 
     def _grid(self, scan: Cells) -> Grid:
-        return Grid(scan.mask, scan.stride * self.model.range_unit)
+        return Grid(scan.mask, scan.stride * self.model.range_unit, Surface(self.model, scan))
 
     def _placement(
         self, head: Head, ranges: np.ndarray, cells: np.ndarray, occupied: np.ndarray, measured: np.ndarray, signs: int
@@ -158,24 +159,19 @@ class Beams:
             xyz = mounted(xyz, model.mount)
         if head.void in (Void.ZERO, Void.NAN):
             fill_voids(xyz, measured, scan.mask.take(cells), head.void, signs)
-        return Placement(cells, xyz, occupied, scan.mask, ranges, partial(_azimuths, model, scan), model.staggers)
-
-
-def _by_row(model: Model, by_firing: np.ndarray) -> np.ndarray:
-    """(rows, columns): the value of each cell's firing."""
-    return np.array([np.roll(by_firing, stagger) for stagger in model.staggers.tolist()])
+        return Placement(cells, xyz, occupied, self._grid(scan), ranges, partial(_azimuths, model, scan), model.staggers)
 
 
 def _azimuths(model: Model, scan: Cells) -> np.ndarray:
     whole = np.floor(model.lasers[PHASE] + 0.5).astype(np.int64)[:, None]
     turns = np.zeros(scan.mask.shape, np.int32) if scan.turns is None else scan.turns
-    return (_by_row(model, scan.firings) + whole + turns) % model.turn
+    return (model.by_row(scan.firings) + whole + turns) % model.turn
 
 
 def _moments(model: Model, scan: Cells, motion: Motion, xyz: np.ndarray, cells: np.ndarray) -> np.ndarray:
     if motion.clock == Clock.POINT_AZIMUTH:
         return azimuth_turns(xyz)
     if motion.ticks is None:
-        return _by_row(model, firing_moments(motion.clock, scan.firings, model.turn)).take(cells, mode="wrap")
+        return model.by_row(firing_moments(motion.clock, scan.firings, model.turn)).take(cells, mode="wrap")
     by_firing, by_row = np.split(motion.ticks.astype(np.int64), [len(scan.firings)])
-    return (_by_row(model, by_firing) + by_row[:, None]).take(cells, mode="wrap") * motion.tick
+    return (model.by_row(by_firing) + by_row[:, None]).take(cells, mode="wrap") * motion.tick

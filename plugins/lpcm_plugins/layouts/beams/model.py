@@ -56,6 +56,11 @@ class Model:
     def handedness(self) -> int:
         return -1 if self.axes & 4 else 1
 
+    def by_row(self, by_firing: np.ndarray) -> np.ndarray:
+        """(rows, columns): the value of each cell's firing."""
+        twice = np.lib.stride_tricks.sliding_window_view(np.tile(by_firing, 2), len(by_firing))
+        return twice[-self.staggers % len(by_firing)]
+
     def grouped(self) -> list[np.ndarray]:
         return np.split(self.sequence, np.cumsum(self.groups)[:-1])
 

@@ -111,12 +111,12 @@ class Sequence:
         for plane, axis, start in zip(points, indices, origin):
             plane.ravel()[filled] = (axis - start).clip(-REACH, REACH)
         first, *others = (points if self.mode == Mode.AXES else to_directions(mask[0], points, self.stiffness))[:, None]
-        planes.ranges(first, Grid(mask, lattices[0].step))
+        planes.ranges(first, grid := Grid(mask, lattices[0].step))
         for index, plane in enumerate(others):
             planes.image(
                 Role.DEPARTURE, plane, mask, _earlier(self.mode, [first, *others[:index]]), self.mode == Mode.DIRECTIONS
             )
-        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, mask, first)
+        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, grid, first)
 
     def join(self, count: int, planes: PlaneReader) -> Placement:
         head = planes.raw(Role.GRID)
@@ -126,13 +126,13 @@ class Sequence:
         stiffness = head.count(MOST_STIFFNESS) if mode == Mode.DIRECTIONS else 0
         cells, occupied = _cells(count, period, runs)
         mask = planes.mask(Role.MASK, occupied.shape) & occupied if void else occupied
-        decoded = [planes.ranges(Grid(mask, lattices[0].step))]
+        decoded = [planes.ranges(grid := Grid(mask, lattices[0].step))]
         for _ in range(2 if mode == Mode.AXES else 3):
             decoded.append(narrow(planes.image(Role.DEPARTURE, mask, _earlier(mode, decoded), mode == Mode.DIRECTIONS)))
         points = np.concatenate(decoded)
         if mode == Mode.DIRECTIONS:
             points = from_directions(mask[0], points, stiffness)
-        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, mask, decoded[0])
+        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, grid, decoded[0])
 
 
 def _earlier(mode: Mode, before: list[np.ndarray]) -> list[np.ndarray]:

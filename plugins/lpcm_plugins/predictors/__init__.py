@@ -1,0 +1,1 @@
+"""Predictors make guides: predicted range images (spec/predictors.md)."""

@@ -1,0 +1,102 @@
+"""Trains the neural coder's networks to give each value a likely distribution."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from lpcm_core.contracts import Role
+from lpcm_core.errors import LpcmError
+from lpcm_plugins.coders import mixture, neural
+from lpcm_plugins.coders.costs import cell_bits
+from lpcm_plugins.coders.taps import PlaneModel
+from lpcm_plugins.networks.weights import ONE
+
+from ..files.inputs import read_scans
+from ..images import as_coded
+from .designs import field_design, range_design
+from .layers import Form, Model, scaled
+
+BATCH, MOST_SCANS, VALUES_A_PLANE = 4096, 64, 30_000  # scans of each input
+HIDDEN = {"range": (80, 48, 32), "field": (56, 32, 24)}
+# One set of weights serves every bound and every kind of frame, so each input is seen in several ways.
+RANGE_PASSES: list[dict[str, Any]] = [
+    {"max_error": 0, "gop": 16},
+    {"max_error": 0, "gop": 8, "gop_shape": "low-delay"},
+    {"max_error": 0.002, "gop": 3},
+    {"max_error": 0.01, "gop": 5},
+    {"max_error": 0.01, "gop": 8, "gop_shape": "low-delay"},
+]
+FIELD_PASSES: list[dict[str, Any]] = [{"max_error": bound, "inter": "none"} for bound in (0, 0, 0, 0.005)]
+
+Examples = tuple[np.ndarray, np.ndarray]
+
+
+def _tail(distance: torch.Tensor) -> torch.Tensor:
+    a, b, c = mixture.BELL
+    t = distance.abs().clamp(max=200)
+    return 0.5 / (1 + t * (a + t * (b + c * t * t))).square().square()
+
+
+def bits_of(outputs: torch.Tensor, truths: torch.Tensor) -> torch.Tensor:
+    """What each value costs. `truths` is (N, K + 2): anchors, scale and value."""
+    offsets, widths, logits = outputs.view(len(outputs), -1, 3).unbind(2)
+    anchors, scales, values = truths[:, :-2], truths[:, -2:-1], truths[:, -1:]
+    sharpness = torch.exp2(-2 * widths) / scales
+    distances = (values - anchors - offsets * scales).abs()
+    inner, outer = _tail((distances - 0.5) * sharpness), _tail((distances + 0.5) * sharpness)
+    masses = torch.where(distances < 0.5, 1 - inner, inner) - outer
+    weights = torch.softmax(logits * (2 * math.log(2)), dim=1)
+    return -torch.log2((weights * masses).sum(dim=1) + 2.0**-mixture.PRECISION)
+
+
+class CoderTask:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._design = range_design() if name == "range" else field_design()
+
+    def fresh(self, width: float, seed: int) -> Model:
+        forms = [*map(Form, HIDDEN[self._name]), Form(self._design.outputs)]
+        model = Model(len(self._design.features), scaled(forms, width), seed)
+        biases = model.biases[-1].data.view(-1, 3)
+        biases[1:, 1], biases[1:, 2], biases[-1, 1] = 0.7, -1, 3.5 if self._name == "range" else 1.2
+        return model
+
+    def loaded(self, data: bytes) -> Model:
+        found = PlaneModel.unpack(data)
+        self._design = found.design
+        return Model.of(found.layers)
+
+    def exported(self, model: Model) -> bytes:
+        return PlaneModel.pack(self._design, model.network())
+
+    def examples(self, inputs: Sequence[str], seed: int) -> Examples:
+        random, found, ranges = np.random.default_rng(seed), [], self._name == "range"
+        for input in inputs:
+            scans = [scan for scan, _ in zip(read_scans(input), range(MOST_SCANS))]
+            for options in RANGE_PASSES if ranges else FIELD_PASSES:
+                for seen in as_coded(scans, **{"inter": "pose-warp", "fields": "x,y,z" if ranges else None} | options):
+                    for plane, context in seen.planes:
+                        if context.grid is None or context.mask is None or (context.role == Role.RANGE) != ranges:
+                            continue
+                        if (count := context.mask.sum()) > 2000 and neural.FEWEST_BITS < cell_bits(plane, context).sum() / count < 12:
+                            chosen = random.permutation(count)[:VALUES_A_PLANE]
+                            found.append([each[chosen] for each in neural.examples(self._design, plane, context)])
+        if not found:
+            raise LpcmError(f"the inputs have no {self._name} images to learn from")
+        features, truths = map(np.concatenate, zip(*found))
+        return features, truths
+
+    def batch(self, examples: Examples, random: np.random.Generator) -> Sequence[np.ndarray]:
+        chosen = random.integers(len(examples[0]), size=BATCH)
+        return [array.take(chosen, axis=0) for array in examples]
+
+    def loss(self, model: Model, *batch: torch.Tensor) -> torch.Tensor:
+        return bits_of(model(batch[0].float() / ONE), batch[1]).mean()
+
+    def scores(self, model: Model, examples: Examples) -> dict[str, float]:
+        batches = (self.batch(examples, np.random.default_rng(seed)) for seed in range(200))
+        with torch.no_grad():
+            return {"bits a value": float(np.mean([self.loss(model, *map(torch.from_numpy, batch)) for batch in batches]))}
