@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from lpcm_core.contracts import Role
 from lpcm_core.reader import Reader
 from lpcm_core.registry import Stored
 from lpcm_core.schema import Schema
+from lpcm_core.storage import Location
 
 SAMPLED_GOPS = 32  # of a track, for its bytes by stream
 
@@ -111,7 +111,7 @@ def _track(archive: Archive, id: int, sampled: int) -> TrackSummary:
     )
 
 
-def summarise(source: str | Path, sampled_gops: int = SAMPLED_GOPS) -> Summary:
+def summarise(source: Location, sampled_gops: int = SAMPLED_GOPS) -> Summary:
     with Reader(source) as reader:
         archive = reader.archive
         index = archive.index

@@ -18,6 +18,7 @@ from lpcm_core.schema import AXES, flatten, select
 from lpcm_core.storage import Source
 
 from .decoding import counted
+from .evaluation import nearest_distances
 from .files.inputs import Contents, Wishes
 from .progress import Progress, silent
 
@@ -36,11 +37,10 @@ def _farthest(before: np.ndarray, after: np.ndarray, unordered: bool) -> float:
     if not unordered:
         kept = np.array_equal(before[~finite[0]], after[~finite[0]], equal_nan=True)
         return float(np.linalg.norm(before[finite[0]] - after[finite[0]], axis=1).max(initial=0)) if kept else np.inf
-    from scipy.spatial import KDTree
-
     first, second = before[finite[0]], after[finite[1]]
-    pairs = ((first, second), (second, first))
-    return max(KDTree(a).query(b)[0].max(initial=0) for a, b in pairs) if len(first) == len(second) else np.inf
+    if len(first) != len(second) or not len(first):
+        return np.inf if len(first) != len(second) else 0.0
+    return max(float(distances.max()) for distances in nearest_distances(first, second))
 
 
 def difference(original: Scan, decoded: Scan, stored: StoredTrack, fields: Sequence[str] | None) -> str | None:

@@ -14,6 +14,7 @@ from lpcm_core.wire import Cursor, Packer
 from ..networks.runtime import Dense, run_dense
 from ..networks.weights import shipped
 from . import mixture, model
+from .costs import cell_bits
 from .mixture import LOWEST_STATE, MOST_VALUES, STATE_BYTES
 from .model import JUMPED_FROM, LIVE, MEAN_SIZE, PREDICTED, SCALE, SIZE1, VALUE, VALUE1
 from .rans import Rans
@@ -141,7 +142,7 @@ class Neural:
         usable = context.grid and context.mask is not None
         return self._models[context.role != Role.RANGE] if usable else None
 
-    def spans(self, plane: np.ndarray, context: Context) -> tuple[Packer, np.ndarray] | None:
+    def _spans(self, plane: np.ndarray, context: Context) -> tuple[Packer, np.ndarray] | None:
         """The stream's head, and each cell's start and end among the counts; None if no network can take the plane."""
         if not (found := self._model(context)):
             return None
@@ -153,10 +154,16 @@ class Neural:
         _run(ENCODE, skewed(plane), least, size, walk_of(context, tuning), found.network, p)
         return Packer(BY_NETWORK).count(tuning.pack()).integers([least]).count(size), p.spans
 
+    def cell_bits(self, plane: np.ndarray, context: Context) -> np.ndarray:
+        if not (found := self._spans(plane, context)):
+            return cell_bits(plane, context)
+        counts = np.maximum(found[1][:, 1] - found[1][:, 0], 1)
+        return unskewed((mixture.PRECISION - np.log2(counts)).astype(np.float32), context.shape)
+
     def encode(self, plane: np.ndarray, context: Context) -> bytes:
         plain = BY_RANS + self._rans.encode(plane, context)
         worth = context.mask is not None and 8 * len(plain) > FEWEST_BITS * np.count_nonzero(context.mask)
-        if not worth or not (found := self.spans(plane, context)):
+        if not worth or not (found := self._spans(plane, context)):
             return plain
         head, spans = found
         states, data = np.full(spans.shape[2], LOWEST_STATE), np.empty(3 * plane.size + 8, np.uint8)

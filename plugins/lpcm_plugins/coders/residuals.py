@@ -124,13 +124,19 @@ def _run(wave: np.ndarray, walk: Walk, keys: np.ndarray, source: Source) -> bool
 _NO_SOURCE = Source(*(np.empty(0, type) for type in ("i8", "i8", "u2", "u1", "u4", "u4")))
 
 
+def find_residuals(wave: np.ndarray, context: Context, tuning: Tuning) -> np.ndarray:
+    """Replace a wave's values by their residuals. Returns each one's context * TOKENS + anchor."""
+    keys = np.empty(wave.shape, np.uint16)
+    _run(wave, walk_of(context, tuning), keys, _NO_SOURCE)
+    return keys
+
+
 def to_symbols(plane: np.ndarray, context: Context, tuning: Tuning) -> Symbols:
     if context.mask is None:
         classes = np.zeros(plane.size, np.uint16) if context.classes is None else context.classes.astype(np.uint16)
         return symbols_of(plane.flatten(), classes * np.uint16(TOKENS))
     wave = skewed(plane)
-    keys = np.empty(wave.shape, np.uint16)
-    _run(wave, walk_of(context, tuning), keys, _NO_SOURCE)
+    keys = find_residuals(wave, context, tuning)
     return symbols_of(wave.ravel(), keys.ravel())
 
 

@@ -11,7 +11,7 @@ import typer
 
 from lpcm_core.errors import LpcmError
 
-from . import coding, developing, inspecting
+from . import coding, developing, inspecting, mapping
 from .printing import note, printable
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (coding, inspecting, developing):
+for module in (coding, inspecting, mapping, developing):
     app.add_typer(module.app)
 
 

@@ -43,7 +43,7 @@ def range_design() -> Design:
         features += _features(Scale.RELATIVE, (here, PREDICTED), *errors) + _features(Scale.HOLES, (here, ZERO))
         features += _within(Scale.RELATIVE, guide, (0, 0, 0, -1), (0, 1, 0, 0), (0, 2, 0, 1), (1, 0, 1, -1))
     features += _features(Scale.RELATIVE, ((Plane.FIRST_GUIDE, 0, 0), (Plane.SECOND_GUIDE, 0, 0)))
-    anchors = [PREDICTED, PREDICTED, _value(-1, 0), BEFORE, (Plane.FIRST_GUIDE, 0, 0), (Plane.SECOND_GUIDE, 0, 0), PREDICTED]
+    anchors = [PREDICTED, PREDICTED, _value(-1, 0), _value(-1, 1), BEFORE, (Plane.FIRST_GUIDE, 0, 0), (Plane.SECOND_GUIDE, 0, 0), PREDICTED]
     return Design(np.array(features), np.array(anchors))
 
 

@@ -13,7 +13,7 @@ from lpcm_core.errors import LpcmError
 
 from .layers import Model
 
-RATE, TUNING_RATE = 0.004, 0.0008
+RATE, TUNING_RATE = 0.016, 0.002
 ROUNDED_SHARE = 0.1  # of the steps, at the end, see the weights as they will be stored
 LARGEST_WEIGHT = 127 / 64
 CHECKPOINT_SECONDS = 20

@@ -1,0 +1,1 @@
+"""Sizes and times beside other codecs. Every figure comes from a real decode."""

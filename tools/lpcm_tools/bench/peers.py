@@ -1,0 +1,141 @@
+"""LPCM and its peers behind one interface: a list of scans to bytes, and back to coordinates."""
+
+import io
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import zstandard
+
+from lpcm_core.clouds import fit_sensor
+from lpcm_core.lattice import find_lattice
+from lpcm_core.reader import Reader
+from lpcm_core.scans import Scan
+from lpcm_core.schema import AXES, flatten
+from lpcm_core.writer import Writer
+
+FINEST_M = 0.001  # the grid of a peer that cannot keep floats, when no error is allowed
+
+
+@dataclass(frozen=True)
+class Codec:
+    """`decode` is timed up to the codec's own arrays. `coordinates` turns one of them into (N, 3) metres."""
+
+    name: str
+    keeps: str
+    encode: Callable[[Sequence[Scan]], list[Any]]
+    decode: Callable[[list[Any]], list[Any]]
+    coordinates: Callable[[Any, Scan], np.ndarray]
+    ordered: bool = True
+
+
+def _flat(scan: Scan) -> np.ndarray:
+    return flatten(scan.points)[2]
+
+
+def _finite(scan: Scan) -> tuple[np.ndarray, np.ndarray | slice]:
+    xyz = scan.xyz()
+    kept = slice(None) if np.isfinite(xyz.sum()) else np.isfinite(xyz).all(axis=1)
+    return xyz[kept], kept
+
+
+def _grid_m(max_error: float) -> float:
+    return 2 * max_error / math.sqrt(3) or FINEST_M
+
+
+def lpcm(first: Scan, name: str, **options: Any) -> Codec:
+    """The sensor is fitted once, outside the timing."""
+    sensor = fit_sensor(first.points, options.get("max_error")) if first.track.scale == (1, 1, 1) else None
+
+    def encode(scans: Sequence[Scan]) -> list[bytes]:
+        with Writer(file := io.BytesIO(), sensor=sensor, **options) as writer:
+            for scan in scans:
+                writer.write_scan(scan)
+        return [file.getvalue()]
+
+    def decode(blobs: list[bytes]) -> list[Scan]:
+        with Reader(io.BytesIO(blobs[0]), options.get("workers")) as reader:
+            return list(reader)
+
+    return Codec(name, "all", encode, decode, lambda scan, _: scan.xyz(), not options.get("reorder"))
+
+
+def laz(first: Scan, max_error: float) -> Codec:
+    import laspy
+
+    backend, points = laspy.LazBackend.Lazrs, _flat(first)
+    shaded = "intensity" in (points.dtype.names or ())
+    lattice = find_lattice(points["intensity"]) if shaded and points.dtype["intensity"].kind == "f" else None
+
+    def encode(scan: Scan) -> bytes:
+        (xyz, kept), header = _finite(scan), laspy.LasHeader(point_format=0, version="1.2")
+        header.scales, header.offsets = [_grid_m(max_error)] * 3, np.round(xyz[0], -3) if len(xyz) else [0, 0, 0]
+        cloud = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(xyz), header=header))
+        cloud.x, cloud.y, cloud.z = xyz.T
+        if shaded:
+            cloud.intensity = np.rint(_flat(scan)["intensity"][kept] / (lattice.step if lattice else 1)).astype(np.uint16)
+        cloud.write(file := io.BytesIO(), do_compress=True, laz_backend=backend)
+        return file.getvalue()
+
+    def decode(blob: bytes) -> list[np.ndarray]:
+        cloud = laspy.read(io.BytesIO(blob), laz_backend=backend)
+        return [np.asarray(cloud[name]) for name in (*AXES, "intensity")]
+
+    keeps = "xyz" + ", intensity" * shaded
+    return Codec("LAZ", keeps, _each(encode), _each(decode), lambda columns, _: np.column_stack(columns[:3]))
+
+
+def draco(max_error: float) -> Codec:
+    import DracoPy
+
+    def encode(scan: Scan) -> bytes:
+        xyz, step = _finite(scan)[0], _grid_m(max_error)
+        bits = min(max(math.ceil(math.log2(float(np.ptp(xyz, axis=0).max()) / step + 2)), 1), 30)
+        cube = {"quantization_range": step * (2**bits - 1), "quantization_origin": [0, 0, 0]}
+        return DracoPy.encode((xyz - xyz.min(axis=0)).astype(np.float32), quantization_bits=bits, compression_level=10, **cube)
+
+    decode = _each(lambda blob: DracoPy.decode(blob).points)
+    return Codec("Draco 10", "xyz, no order", _each(encode), decode, lambda xyz, scan: xyz + _finite(scan)[0].min(axis=0), False)
+
+
+def pcodec() -> Codec:
+    from pcodec import ChunkConfig, standalone
+
+    def encode(scans: Sequence[Scan]) -> list[bytes]:
+        columns = [(name, _flat(scan)[name].ravel()) for scan in scans for name in _names(scan)]
+        plain = (values.astype(values.dtype.newbyteorder("=") if values.itemsize > 1 else np.uint16) for _, values in columns)
+        counts[:] = [len(_names(scan)) for scan in scans]
+        return [standalone.simple_compress(values, ChunkConfig()) for values in plain]
+
+    def decode(blobs: list[bytes]) -> list[list[np.ndarray]]:
+        columns = map(standalone.simple_decompress, blobs)
+        return [[next(columns) for _ in range(count)] for count in counts]
+
+    counts: list[int] = []
+    return Codec("pcodec", "all", encode, decode, lambda c, scan: np.column_stack(c[:3]) * scan.track.scale + np.array(scan.track.offset))
+
+
+def _names(scan: Scan) -> list[str]:
+    return [*AXES, *(name for name in _flat(scan).dtype.names or () if name not in AXES)]
+
+
+def zstd() -> Codec:
+    def coordinates(data: bytes, scan: Scan) -> np.ndarray:
+        return Scan(np.frombuffer(data, _flat(scan).dtype), track=scan.track).xyz()
+
+    encode = _each(lambda scan: zstandard.compress(_flat(scan).view(np.uint8).data, 3))
+    return Codec("zstd 3", "all", encode, _each(zstandard.decompress), coordinates)
+
+
+def _each(function: Callable[[Any], Any]) -> Callable[[Sequence[Any]], list[Any]]:
+    return lambda items: [function(item) for item in items]
+
+
+def peers(first: Scan, max_error: float) -> tuple[list[Codec], list[str]]:
+    """The peers that suit a bound, and the names of the packages that would add more."""
+    missing = [name for name in ("DracoPy", "pcodec") if not find_spec(name)]
+    found = [laz(first, max_error), *([] if "DracoPy" in missing else [draco(max_error)])]
+    return found + ([] if max_error else [*([] if "pcodec" in missing else [pcodec()]), zstd()]), missing
