@@ -1,10 +1,11 @@
 """An encoder's options, and the presets that name sets of them."""
 
+import functools
 import math
 import numbers
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypedDict, Unpack, get_args
 
 from . import limits
@@ -53,6 +54,12 @@ class Settings:
     reorder: bool
     thrifty: bool  # a track of one GOP is also coded without weights, and keeps the smaller
 
+    @functools.cached_property
+    def without_fields(self) -> "Settings":
+        return replace(
+            self, coder=self.coder.having(getattr(self.coder.instance, "without_fields", self.coder.instance))
+        )
+
 
 def _predictors(text: str | None) -> tuple[Chosen, ...]:
     return tuple(choose("predictor", name) for name in (text or "none").split(",") if name.strip() != "none")
@@ -60,7 +67,10 @@ def _predictors(text: str | None) -> tuple[Chosen, ...]:
 
 def _with_weights(plugins: list[Chosen], path: str | os.PathLike[str]) -> list[Chosen]:
     name, data = read_weights(path)
-    trained = [chosen.instance.with_weights(name, data) if hasattr(chosen.instance, "with_weights") else None for chosen in plugins]
+    trained = [
+        chosen.instance.with_weights(name, data) if hasattr(chosen.instance, "with_weights") else None
+        for chosen in plugins
+    ]
     if not any(trained):
         raise LpcmError(f"{path} holds the {name} network, which this preset does not run")
     return [chosen.having(instance) if instance else chosen for chosen, instance in zip(plugins, trained)]
@@ -92,7 +102,11 @@ def make_settings(
     layouts = [choose("layout", str(chosen["layout"]))]
     if layouts[0].plugin.id != ANY_CLOUD:
         layouts.append(choose("layout", ANY_CLOUD))
-    intra, inter, coder = _predictors(chosen["intra"]), _predictors(chosen["inter"]), choose("coder", str(chosen["coder"]))
+    intra, inter, coder = (
+        _predictors(chosen["intra"]),
+        _predictors(chosen["inter"]),
+        choose("coder", str(chosen["coder"])),
+    )
     plugins = [coder, *intra, *inter]
     for path in [paths] if isinstance(paths := chosen["weights"] or (), str | os.PathLike) else paths:
         plugins = _with_weights(plugins, path)

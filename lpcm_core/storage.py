@@ -62,7 +62,7 @@ class _RemoteFile:
         end = min(offset + size, self.size)
         with remote_errors(self._url):
             files, path = filesystem(self._url)  # fsspec keeps one for each process
-            data = files.cat_file(path, offset, end) if offset < end else b""
+            data = files.cat_file(path, start=offset, end=end) if offset < end else b""
         if len(data) > size:
             raise LpcmError(f"{self._url}: its server does not serve ranges of a file")
         return data

@@ -218,9 +218,10 @@ class Writer:
         sensor = track.keeper.sensor(typical.columns(self._settings), typical.schema)
         if not (track.template and track.template.data):
             track.template = Template((typical.scan.header + typical.scan.trailer)[:TEMPLATE_BYTES])
-        ids = self._register(resources_of(track.stored, track.template, sensor, self._settings))
+        settings = self._settings if typical.schema.others else self._settings.without_fields
+        ids = self._register(resources_of(track.stored, track.template, sensor, settings))
         track.written += len(scans)
-        return GopJob(scans, track.written - len(scans), track.stored, track.template, sensor, self._settings, ids)
+        return GopJob(scans, track.written - len(scans), track.stored, track.template, sensor, settings, ids)
 
     def _register(self, resources: Sequence[Resource]) -> dict[Resource, int]:
         """Ids for resources. Each is written only if a frame uses it."""

@@ -29,8 +29,8 @@ def cloud(count=50, dtype=XYZI, seed=0):
     return points
 
 
-def written(scans, **options):
-    with lpcm.Writer(file := io.BytesIO(), **options) as writer:
+def written(scans, *arguments, **options):
+    with lpcm.Writer(file := io.BytesIO(), *arguments, **options) as writer:
         for each in scans:
             writer.write_scan(each)
     return file.getvalue()

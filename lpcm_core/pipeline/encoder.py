@@ -146,12 +146,16 @@ def _poses(job: GopJob) -> Sequence[np.ndarray | None]:
     poses = [pending.scan.pose for pending in job.scans]
     locators = [chosen.instance for chosen in job.settings.inter if hasattr(chosen.instance, "locate")]
     if locators and len(poses) > 1 and any(pose is None for pose in poses):
-        samples = (replace(pending.scan, points=sample_of(pending.scan.points, LOCATED_POINTS)) for pending in job.scans)
+        samples = (
+            replace(pending.scan, points=sample_of(pending.scan.points, LOCATED_POINTS)) for pending in job.scans
+        )
         return locators[0].locate([scan.xyz() for scan in samples])
     return poses
 
 
-def _references(poses: Sequence[np.ndarray | None], position: int, others: Mapping[int, _Coded]) -> list[list[Reference]]:
+def _references(
+    poses: Sequence[np.ndarray | None], position: int, others: Mapping[int, _Coded]
+) -> list[list[Reference]]:
     pose = poses[position]
     references: list[list[Reference]] = [[] for _ in range(limits.PREDICTED_PARTS)]
     for other, coded in others.items():
@@ -163,7 +167,9 @@ def _references(poses: Sequence[np.ndarray | None], position: int, others: Mappi
     return references
 
 
-def encode_frame(job: GopJob, position: int, others: Mapping[int, _Coded], poses: Sequence[np.ndarray | None], mapper: Mapper) -> tuple[Frame, _Coded]:
+def encode_frame(
+    job: GopJob, position: int, others: Mapping[int, _Coded], poses: Sequence[np.ndarray | None], mapper: Mapper
+) -> tuple[Frame, _Coded]:
     pending, settings, ids = job.scans[position], job.settings, job.ids
     scan = pending.scan
     predictors = settings.inter if others else settings.intra

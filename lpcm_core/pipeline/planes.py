@@ -86,7 +86,9 @@ class PlaneWriter:
         """A (layers, rows, columns) plane whose values are predicted from their neighbours, and if `centred` from 0."""
         self._layers(plane, mask, _image_context(role, mask, earlier, centred))
 
-    def field(self, role: int, plane: np.ndarray, mask: np.ndarray, earlier: Sequence[np.ndarray], on: Placement) -> None:
+    def field(
+        self, role: int, plane: np.ndarray, mask: np.ndarray, earlier: Sequence[np.ndarray], on: Placement
+    ) -> None:
         """An image of a field, whose coder also sees the ranges."""
         self._layers(plane, mask, Context(role, (), earlier=earlier, grid=on.grid, ranges=on.ranges[0]))
 

@@ -63,19 +63,29 @@ def _squares(original: np.ndarray, decoded: np.ndarray) -> np.ndarray:
     around -= around.mean(axis=1, keepdims=True)
     normals = np.linalg.eigh(around.swapaxes(1, 2) @ around)[1][:, :, 0]
     nearest = tree.query(decoded, workers=-1)[1]
-    ways = [(decoded[KDTree(decoded).query(original, workers=-1)[1]] - original, normals), (decoded - original[nearest], normals[nearest])]
+    ways = [
+        (decoded[KDTree(decoded).query(original, workers=-1)[1]] - original, normals),
+        (decoded - original[nearest], normals[nearest]),
+    ]
     return np.array([[(gaps**2).sum(), ((gaps * normals).sum(axis=1) ** 2).sum()] for gaps, normals in ways])
 
 
 def evaluate(
-    original: str | Path, decoded: str | Path, *, peak: float | None = None, kernel: float = 0.05, track: str | None = None
+    original: str | Path,
+    decoded: str | Path,
+    *,
+    peak: float | None = None,
+    kernel: float = 0.05,
+    track: str | None = None,
 ) -> Evaluation:
     """Compare two inputs scan by scan. `peak` is by default the largest diagonal of an original scan's box."""
     counts, finite, squares, nearest = np.zeros(2, int), np.zeros(2), np.zeros((2, 2)), np.zeros(2)
     scans, diagonal, farthest, entropies, moves = 0, 0.0, 0.0, [], []
     for pair in itertools.zip_longest(read_scans(original, track, "none"), read_scans(decoded, track, "none")):
         if None in pair:
-            raise LpcmError(f"{original if pair[0] is None else decoded} has only {scans} scans, and the other has more")
+            raise LpcmError(
+                f"{original if pair[0] is None else decoded} has only {scans} scans, and the other has more"
+            )
         clouds, scans = [scan.xyz() for scan in pair], scans + 1
         counts += [len(xyz) for xyz in clouds]
         before, after = (xyz[np.isfinite(xyz).all(axis=1)] for xyz in clouds)
@@ -93,8 +103,13 @@ def evaluate(
     if not entropies:
         raise LpcmError("there are no points to compare")
     peak = peak or diagonal
-    d1, d2 = (10 * math.log10(3 * peak**2 / error) if error and peak else None for error in (squares / finite[:, None]).max(axis=0))
+    d1, d2 = (
+        10 * math.log10(3 * peak**2 / error) if error and peak else None
+        for error in (squares / finite[:, None]).max(axis=0)
+    )
     largest, total = np.max(moves, axis=0)[0], np.sum(moves, axis=0)[1]
     paired = (None, None) if np.isnan(total) else (float(largest), math.sqrt(total / finite[0]))
     crispness = np.mean(entropies, axis=0).tolist()
-    return Evaluation(scans, *counts.tolist(), *paired, farthest, float((nearest / finite).mean()), peak, d1, d2, kernel, *crispness)
+    return Evaluation(
+        scans, *counts.tolist(), *paired, farthest, float((nearest / finite).mean()), peak, d1, d2, kernel, *crispness
+    )

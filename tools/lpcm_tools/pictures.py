@@ -35,7 +35,9 @@ def _figure(size: tuple[float, float], caption: str) -> Figure:
     return figure
 
 
-def draw_map(reader: Reader, path: Path, selection: Selection = Selection(), caption: str = "", progress: Progress = silent) -> None:  # noqa: B008
+def draw_map(
+    reader: Reader, path: Path, selection: Selection = Selection(), caption: str = "", progress: Progress = silent
+) -> None:  # noqa: B008
     """The map from above, coloured by how tall things stand, with the trajectory."""
     boxes, thinner, clouds, path_xy = reader.archive.index.gops["box"][reader.gops], None, [], []
     for scan in world_scans(reader, selection, progress):
@@ -59,10 +61,20 @@ def draw_map(reader: Reader, path: Path, selection: Selection = Selection(), cap
     axes = figure.add_subplot(xlabel="x, m", ylabel="y, m")
     colours = ListedColormap(colormaps["bone_r"](np.linspace(0.14, 1, 64)))
     extent = (low[0], low[0] + cell * top.shape[1], low[1], low[1] + cell * top.shape[0])
-    image = axes.imshow(np.where(top >= bottom, top - bottom, np.nan), colours, vmin=0, vmax=2, origin="lower", extent=extent)
+    image = axes.imshow(
+        np.where(top >= bottom, top - bottom, np.nan), colours, vmin=0, vmax=2, origin="lower", extent=extent
+    )
     figure.colorbar(image, label="height of what stands here, m", shrink=0.6, extend="max")
     if path_xy:
-        axes.plot(*np.transpose(path_xy), color="#d62728", marker="o", markevery=[0], label="trajectory", scalex=False, scaley=False)
+        axes.plot(
+            *np.transpose(path_xy),
+            color="#d62728",
+            marker="o",
+            markevery=[0],
+            label="trajectory",
+            scalex=False,
+            scaley=False,
+        )
         axes.legend(loc="upper right")
     figure.savefig(path, format="png")
 
@@ -70,7 +82,9 @@ def draw_map(reader: Reader, path: Path, selection: Selection = Selection(), cap
 def draw_scan(reader: Reader, number: int, path: Path, caption: str = "") -> None:
     """One scan's range image, its segments, the error of its prediction, and the bits of each pixel."""
     seen = next(seen_scans(reader, [number]))
-    plane, context = next(((p, c) for p, c in seen.planes if c.role == Role.RANGE and c.grid and c.grid.rays), (None, None))
+    plane, context = next(
+        ((p, c) for p, c in seen.planes if c.role == Role.RANGE and c.grid and c.grid.rays), (None, None)
+    )
     if plane is None or not context or not context.grid or not context.grid.rays:
         raise LpcmError(f"scan {number} has no range image: no spinning sensor was found in it")
     stored, step = reader.archive.resource(seen.frame.coder), context.grid.step_m
@@ -81,16 +95,25 @@ def draw_scan(reader: Reader, number: int, path: Path, caption: str = "") -> Non
     panels: list[tuple[str, np.ndarray, Any, Normalize]] = [
         ("range, m", np.maximum(plane * step, 0.1), "viridis", LogNorm()),
         ("segments", Segmenter().kinds(context.grid.rays.points(plane)), ListedColormap(KIND_COLOURS), kinds),
-        *(("guide less range, cm", np.where(g == HOLE, np.nan, (g - plane) * step * 100), "coolwarm", errors) for g in context.guides[:1]),
+        *(
+            ("guide less range, cm", np.where(g == HOLE, np.nan, (g - plane) * step * 100), "coolwarm", errors)
+            for g in context.guides[:1]
+        ),
         ("prediction less range, cm", (cell_predictions(plane, context) - plane) * step * 100, "coolwarm", errors),
         (f"bits for each pixel, {bits[context.mask].mean():.2f} on average", bits, "magma", Normalize(0, 16)),
     ]
     figure = _figure((14, 1.75 * len(panels) + 0.4), caption)
     figure.suptitle(f"scan {number}, {seen.frame.kind}-frame")
     for axes, (title, values, colours, scale) in zip(figure.subplots(len(panels), sharex=True), panels):
-        image = axes.imshow(np.where(context.grid.mask[0], values, np.nan), colours, scale, aspect="auto", interpolation="nearest")
+        image = axes.imshow(
+            np.where(context.grid.mask[0], values, np.nan), colours, scale, aspect="auto", interpolation="nearest"
+        )
         axes.set_title(title, loc="left", fontsize=10)
         bar = figure.colorbar(image, aspect=8, pad=0.005)
+        bar.minorticks_off()
+        if isinstance(scale, LogNorm):
+            ticks = [tick for tick in (0.3, 1, 3, 10, 30, 100, 300) if bar.vmin < tick < bar.vmax]
+            bar.set_ticks(ticks, labels=[f"{tick:g}" for tick in ticks])
         if scale is kinds:
             bar.set_ticks(list(Kind), labels=[kind.name.lower() for kind in Kind])
     figure.savefig(path, format="png")

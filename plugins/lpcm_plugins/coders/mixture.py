@@ -21,13 +21,19 @@ A, B, C = map(F, BELL)
 
 
 @kernel
-def shape(planes: np.ndarray, step: int, anchors: np.ndarray, outputs: np.ndarray, scales: np.ndarray, bells: np.ndarray) -> None:
+def shape(
+    planes: np.ndarray, step: int, anchors: np.ndarray, outputs: np.ndarray, scales: np.ndarray, bells: np.ndarray
+) -> None:
     """From the network's (3 * K, lanes) outputs to (K + 1, 3, lanes) bells. The last holds the sum of the weights."""
     predicted, total, lanes = tap(planes, step, Plane.PREDICTED.value, 0, 0), bells[-1, WEIGHT], outputs.shape[1]
     for i in range(lanes):
         total[i] = 0
     for k in range(len(anchors)):
-        anchor, offsets, centres = tap(planes, step, anchors[k, 0], anchors[k, 1], anchors[k, 2]), outputs[3 * k], bells[k, CENTRE]
+        anchor, offsets, centres = (
+            tap(planes, step, anchors[k, 0], anchors[k, 1], anchors[k, 2]),
+            outputs[3 * k],
+            bells[k, CENTRE],
+        )
         for i in range(lanes):
             start = F(0) if anchor[i] == HOLE else F(np.int32(anchor[i] - predicted[i]))
             centres[i] = start + offsets[i] * F(1 / 128) * scales[i]
@@ -50,7 +56,9 @@ def _below(distance: np.float32) -> np.float32:
 
 
 @kernel
-def count_below(values: np.ndarray, predicted: np.ndarray, least: int, size: int, bells: np.ndarray, counts: np.ndarray) -> None:
+def count_below(
+    values: np.ndarray, predicted: np.ndarray, least: int, size: int, bells: np.ndarray, counts: np.ndarray
+) -> None:
     """For each lane, the counts of all values below least + its entry of `values`, which is from 0 to `size`."""
     edges, sums, total = bells[-1, CENTRE], bells[-1, SHARPNESS], bells[-1, WEIGHT]
     for i in range(len(counts)):
@@ -66,7 +74,9 @@ def count_below(values: np.ndarray, predicted: np.ndarray, least: int, size: int
 
 
 @kernel
-def search(states: np.ndarray, predicted: np.ndarray, least: int, size: int, bells: np.ndarray, work: np.ndarray) -> None:
+def search(
+    states: np.ndarray, predicted: np.ndarray, least: int, size: int, bells: np.ndarray, work: np.ndarray
+) -> None:
     """Find the value that owns each lane's slot. `work` is (6, lanes); it gets the value, its start and its end."""
     values, starts, ends, tried, counts, slots = work[0], work[1], work[2], work[3], work[4], work[5]
     for i in range(len(values)):
@@ -105,7 +115,11 @@ def encode_spans(spans: np.ndarray, states: np.ndarray, data: np.ndarray) -> int
     at = len(data)
     for step in range(len(spans) - 1, -1, -1):
         for i in range(len(states) - 1, -1, -1):
-            start, count, state = np.int64(spans[step, 0, i]), np.int64(spans[step, 1, i] - spans[step, 0, i]), states[i]
+            start, count, state = (
+                np.int64(spans[step, 0, i]),
+                np.int64(spans[step, 1, i] - spans[step, 0, i]),
+                states[i],
+            )
             if count:
                 while state >= count << 40 - PRECISION:
                     at -= 1

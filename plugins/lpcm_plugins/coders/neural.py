@@ -26,7 +26,9 @@ NETWORKS = ("range", "field")
 BY_RANS, BY_NETWORK = b"\0", b"\1"
 FEWEST_BITS = 0.5  # a value: a plane that `rans` codes in fewer is not worth the network's time
 ENCODE, DECODE, EXAMPLES = range(3)
-_VALUE, _PREDICTED, _BEFORE, _SIZE, _MEAN = (int(Plane[name]) for name in ("VALUE", "PREDICTED", "BEFORE", "SIZE", "MEAN"))
+_VALUE, _PREDICTED, _BEFORE, _SIZE, _MEAN = (
+    int(Plane[name]) for name in ("VALUE", "PREDICTED", "BEFORE", "SIZE", "MEAN")
+)
 
 
 class _Pass(NamedTuple):
@@ -49,7 +51,11 @@ def _run(mode: int, wave: np.ndarray, least: int, size: int, walk: Walk, network
     for step in range(len(wave)):
         begin_step(walk, step, wave[step])
         model.note_predictions(lanes, n, r)
-        predicted, before, mean = tap(p.planes, step, _PREDICTED, 0, 0), tap(p.planes, step, _BEFORE, 0, 0), tap(p.planes, step, _MEAN, 0, 0)
+        predicted, before, mean = (
+            tap(p.planes, step, _PREDICTED, 0, 0),
+            tap(p.planes, step, _BEFORE, 0, 0),
+            tap(p.planes, step, _MEAN, 0, 0),
+        )
         for i in range(lanes):
             predicted[i], before[i], mean[i] = n[PREDICTED + i], n[JUMPED_FROM + i], n[MEAN_SIZE + i]
         for i in range(lanes):
@@ -104,7 +110,9 @@ def examples(design: Design, plane: np.ndarray, context: Context) -> tuple[np.nd
         return p.planes[plane, steps + STEP_REACH + columns + LAG * rows, lanes + ROW_REACH + rows]
 
     predicted, scales = at((_PREDICTED, 0, 0)), ((at((_MEAN, 0, 0)) << 15) + (127 << 23)).view(np.float32)
-    anchors = [np.where((values := at(taps)) == np.iinfo(np.int32).min, 0, values - predicted) for taps in design.anchors]
+    anchors = [
+        np.where((values := at(taps)) == np.iinfo(np.int32).min, 0, values - predicted) for taps in design.anchors
+    ]
     features = p.channels.reshape(len(wave), -1, wave.shape[1])[steps, :, lanes].astype(np.int16)
     return features, np.column_stack([*anchors, scales, wave[steps, lanes] - predicted]).astype(np.float32)
 
@@ -134,9 +142,14 @@ class Neural:
         return other
 
     @functools.cached_property
-    def _models(self) -> list[PlaneModel]:
+    def _models(self) -> list[PlaneModel | None]:
         cursor = Cursor(self.data)
-        return [PlaneModel.unpack(cursor.blob()) for _ in NETWORKS]
+        return [PlaneModel.unpack(data) if (data := cursor.blob()) else None for _ in NETWORKS]
+
+    @functools.cached_property
+    def without_fields(self) -> Self:
+        """For points that have only x, y and z, whose file need not carry the field network."""
+        return self.restore(1, bytes(Packer().blob(Cursor(self.data).blob()).blob(b"")))
 
     def _model(self, context: Context) -> PlaneModel | None:
         usable = context.grid and context.mask is not None
@@ -168,7 +181,9 @@ class Neural:
         head, spans = found
         states, data = np.full(spans.shape[2], LOWEST_STATE), np.empty(3 * plane.size + 8, np.uint8)
         start = mixture.encode_spans(spans, states, data)
-        coded = b"".join([head, *(state.to_bytes(STATE_BYTES, "little") for state in states.tolist()), data[start:].data])
+        coded = b"".join(
+            [head, *(state.to_bytes(STATE_BYTES, "little") for state in states.tolist()), data[start:].data]
+        )
         return min(plain, coded, key=len)
 
     def decode(self, data: bytes, context: Context) -> np.ndarray:

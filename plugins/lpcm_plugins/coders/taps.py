@@ -16,7 +16,7 @@ from ..networks.weights import MOST_CHANNELS, ONE, Network, pack_network, unpack
 from .wavefront import LAG, skewed, wave_shape
 
 F = np.float32
-ROW_REACH, COLUMN_REACH = 2, 4
+ROW_REACH, COLUMN_REACH = 2, 8
 STEP_REACH = COLUMN_REACH + LAG * ROW_REACH
 MOST_COMPONENTS = 8
 
@@ -85,7 +85,9 @@ def planes_for(context: Context) -> np.ndarray:
     planes = np.zeros((len(Plane), steps + 2 * STEP_REACH, lanes + 2 * ROW_REACH), np.int32)
     inner = planes[:, STEP_REACH:-STEP_REACH, ROW_REACH:-ROW_REACH]
     planes[Plane.FIRST_GUIDE : Plane.STEP] = HOLE
-    known = {Plane.LIVE: context.mask * np.int32(2 * ONE)} | dict(zip((Plane.FIRST_GUIDE, Plane.SECOND_GUIDE), context.guides))
+    known = {Plane.LIVE: context.mask * np.int32(2 * ONE)} | dict(
+        zip((Plane.FIRST_GUIDE, Plane.SECOND_GUIDE), context.guides)
+    )
     if context.ranges is not None:
         known[Plane.RANGES] = np.where(context.grid.mask[0], context.ranges, np.int32(HOLE))
     for plane, values in known.items():

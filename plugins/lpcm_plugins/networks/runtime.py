@@ -13,7 +13,9 @@ F = np.float32
 
 
 @blas_kernel
-def _apply(matrix: np.ndarray, biases: np.ndarray, shift: int, hidden: bool, inputs: np.ndarray, out: np.ndarray) -> None:
+def _apply(
+    matrix: np.ndarray, biases: np.ndarray, shift: int, hidden: bool, inputs: np.ndarray, out: np.ndarray
+) -> None:
     """One layer on (channels, N) inputs. A hidden layer's outputs are not negative."""
     np.dot(matrix, inputs, out)
     scale, least = F(1) / F(1 << shift), F(0 if hidden else -LARGEST)
@@ -34,7 +36,9 @@ class Dense(NamedTuple):
 
 
 def dense(network: Network) -> Dense:
-    plain = all((layer.weights.shape[2:], layer.down, layer.up, layer.skip) == ((1, 1), (1, 1), (1, 1), 0) for layer in network)
+    plain = all(
+        (layer.weights.shape[2:], layer.down, layer.up, layer.skip) == ((1, 1), (1, 1), (1, 1), 0) for layer in network
+    )
     require(plain, "a coder's network has a layer that is not dense")
     shapes = np.array([(*layer.matrix.shape, layer.shift) for layer in network])
     matrices = np.concatenate([layer.matrix.ravel() for layer in network])
@@ -55,10 +59,24 @@ def run_dense(network: Dense, values: np.ndarray) -> None:
 
 @kernel
 def _convolve(
-    matrix: np.ndarray, biases: np.ndarray, form: np.ndarray, image: np.ndarray, patches: np.ndarray, sums: np.ndarray, out: np.ndarray
+    matrix: np.ndarray,
+    biases: np.ndarray,
+    form: np.ndarray,
+    image: np.ndarray,
+    patches: np.ndarray,
+    sums: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """`image` is (channels, phases, rows, columns), padded: column j lies in phase j % down, so that reads are dense."""
-    height, width, down, up_rows, up_columns, shift, hidden = form[0], form[1], form[2], form[3], form[4], form[5], form[6]
+    height, width, down, up_rows, up_columns, shift, hidden = (
+        form[0],
+        form[1],
+        form[2],
+        form[3],
+        form[4],
+        form[5],
+        form[6],
+    )
     phases, columns = image.shape[1], patches.shape[1]
     for row in range(out.shape[1] // up_rows):
         for tap in range(len(patches)):

@@ -91,7 +91,9 @@ def _regions(kinds: np.ndarray, mask: np.ndarray, blocks: np.ndarray) -> tuple[n
 def _members(contours: np.ndarray, blocks: np.ndarray, mask: np.ndarray) -> Iterator[np.ndarray]:
     """The flat cells of each region in turn."""
     labels = (contours[blocks] * mask).ravel().astype(np.uint16)
-    return iter(np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=contours.max() + 1)))[1:-1])
+    return iter(
+        np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=contours.max() + 1)))[1:-1]
+    )
 
 
 class PlaneSphere:
@@ -117,7 +119,10 @@ class PlaneSphere:
                 guide.ravel()[cells], found[region] = _met(shape, starts[:, cells], moves[:, cells]), (shape, cells)
         plain = cell_bits(ranges, Context(Role.RANGE, ranges.shape, mask)).ravel()
         saved = plain - cell_bits(ranges, Context(Role.RANGE, ranges.shape, mask, [guide])).ravel()
-        gains = {r: saved[cells].sum() - 8 * len(Packer().integers(shape)) - CONTOUR_BITS for r, (shape, cells) in found.items()}
+        gains = {
+            r: saved[cells].sum() - 8 * len(Packer().integers(shape)) - CONTOUR_BITS
+            for r, (shape, cells) in found.items()
+        }
         kept = sorted(sorted((region for region in gains if gains[region] > 0), key=gains.__getitem__)[-MOST_REGIONS:])
         numbers, side = np.zeros(len(kinds) + 1, np.uint8), Packer().count(BLOCK[0]).count(BLOCK[1]).count(len(kept))
         for number, region in enumerate(kept, 1):
@@ -134,7 +139,10 @@ class PlaneSphere:
         for _ in range(cursor.count(MOST_REGIONS)):
             (kind,) = cursor.integers(1)
             shapes.append((kind, *cursor.integers(3 if kind == PLANE else 4)))
-            require(kind in (PLANE, NEAR_SIDE, FAR_SIDE) and max(map(abs, shapes[-1])) < 1 << 31, "a surface is out of range")
+            require(
+                kind in (PLANE, NEAR_SIDE, FAR_SIDE) and max(map(abs, shapes[-1])) < 1 << 31,
+                "a surface is out of range",
+            )
         require(min(block), "a contour map's blocks are empty")
         blocks = _blocks_of(mask.shape, block)
         contours = np.frombuffer(inflate(cursor.rest(), int(blocks.max()) + 1), np.uint8).astype(np.int32)

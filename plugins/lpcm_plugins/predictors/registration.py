@@ -29,7 +29,10 @@ def rough_poses(clouds: Sequence[np.ndarray]) -> list[np.ndarray]:
         if before and now and min(before[0].size(), now[0].size()) > 50:
             shifts = [[size, 0, 0] for size in FIRST_STEPS_M]
             starts = [pose_of([0, 0, 0, 1], shift) for shift in shifts] if step is None else [step]
-            found = [small_gicp.align(before[0], now[0], before[1], start, max_correspondence_distance=1.0) for start in starts]
+            found = [
+                small_gicp.align(before[0], now[0], before[1], start, max_correspondence_distance=1.0)
+                for start in starts
+            ]
             best = max(found, key=lambda result: result.num_inliers - result.error / 4).T_target_source
             step = best if np.isfinite(best).all() else None
         poses.append(poses[-1] @ (np.eye(4) if step is None else step))
@@ -61,4 +64,6 @@ class Target:
             weighted = columns / (1 + ((errors - change @ columns) / scale) ** 2) ** 2
             change = np.linalg.solve(weighted @ columns.T + np.eye(6), weighted @ errors)
         quaternion = np.append(change[:3] / 2, 1)
-        return pose_of(quaternion / np.linalg.norm(quaternion), change[3:]), float(np.abs(change * [10, 10, 10, 1, 1, 1]).max())
+        return pose_of(quaternion / np.linalg.norm(quaternion), change[3:]), float(
+            np.abs(change * [10, 10, 10, 1, 1, 1]).max()
+        )

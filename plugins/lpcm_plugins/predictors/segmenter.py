@@ -33,7 +33,15 @@ def inputs_of(xyz: np.ndarray) -> np.ndarray:
         rise, run = np.diff(z, axis=0, append=z[-1:]), np.diff(flat, axis=0, append=flat[-1:])
         along = np.diff(flat, prepend=flat[:, :1])
         slopes = rise / (np.abs(run) + np.float32(0.02))
-        features = [flat / 4, (z - floor) * 8, z - floor, slopes * 8, run * 8, along * 40, np.diff(along, append=0) * 40]
+        features = [
+            flat / 4,
+            (z - floor) * 8,
+            z - floor,
+            slopes * 8,
+            run * 8,
+            along * 40,
+            np.diff(along, append=0) * 40,
+        ]
     for feature, channel in zip(features, inputs):
         compand(feature.clip(-1e4, 1e4), channel)
     np.multiply(z == z, np.float32(ONE), out=inputs[-1])

@@ -93,4 +93,4 @@ class VoxelFlow(PoseWarp):
         if self._flow:
             flow[:] = run_image(self._network, inputs_of(grid, first, second, (earlier.distance, later.distance)))
         _sample(first, second, flow, guide := np.empty_like(first))
-        return [guide, *(warp for _, warp in warps)]
+        return [*(warp for _, warp in warps), guide]

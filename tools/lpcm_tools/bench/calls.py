@@ -54,10 +54,15 @@ def command_times(input: str | Path) -> Table:
         commands = [["--help"]]
         for preset in PRESETS:
             stored = str(Path(folder, f"{preset}.lpcm"))
-            commands += [["encode", str(input), "-o", stored, "--preset", preset], ["decode", stored, "-o", out, "--force"]]
+            commands += [
+                ["encode", str(input), "-o", stored, "--preset", preset],
+                ["decode", stored, "-o", out, "--force"],
+            ]
         commands += [[name, file] for name in ("info", "dump", "verify")]
         commands += [["decode", file, "-o", out, "--format", name, "--force"] for name in FORMATS]
-        commands += [[name, file, "-o", str(Path(folder, target))] for name, target in (("map", "map.ply"), ("view", "map.png"))]
+        commands += [
+            [name, file, "-o", str(Path(folder, target))] for name, target in (("map", "map.ply"), ("view", "map.png"))
+        ]
         commands += [["recover", file, "-o", f"{file}.saved"], ["eval", str(input), file]]
         for words in commands:
             call = [sys.executable, "-m", "lpcm_tools", *words]

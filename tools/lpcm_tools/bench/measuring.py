@@ -46,7 +46,9 @@ def timed(function: Callable[[], Result], patience_s: float = PATIENCE_S) -> tup
     return result, min(times)
 
 
-def sample_scans(input: str | Path, count: int, fields: Sequence[str] | None, track: str | None, poses: str | None) -> list[Scan]:
+def sample_scans(
+    input: str | Path, count: int, fields: Sequence[str] | None, track: str | None, poses: str | None
+) -> list[Scan]:
     """The first scans of an input's first track, without their files' names and headers."""
     scans = [scan for scan in itertools.islice(read_scans(input, track, poses), count) if scan.points.size]
     if not scans:
@@ -66,14 +68,25 @@ def _error(codec: Codec, decoded: Any, scan: Scan) -> float:
 
 
 def measure(codec: Codec, scans: Sequence[Scan], bound: float = 0.0) -> Row:
-    codec.decode(codec.encode(scans[:3] if sum(scan.points.size for scan in scans) < 1 << 23 else scans[:1]))  # compiles
+    codec.decode(
+        codec.encode(scans[:3] if sum(scan.points.size for scan in scans) < 1 << 23 else scans[:1])
+    )  # compiles
     blobs, encoding = timed(lambda: codec.encode(scans))
     decoded, decoding = timed(lambda: codec.decode(blobs))
     size, points = sum(map(len, blobs)), sum(int(np.isfinite(scan.xyz()).all(axis=1).sum()) for scan in scans)
     pairs = list(zip(decoded, scans, strict=True))[: None if codec.ordered else CHECKED_SCANS]
     error = max(_error(codec, each, scan) for each, scan in pairs)
     ratio, each = sum(scan.points.nbytes for scan in scans) / size, 1000 / len(scans)
-    return Row(codec.name, codec.keeps, 1000 * bound, 8 * size / max(points, 1), ratio, 1000 * error, encoding * each, decoding * each)
+    return Row(
+        codec.name,
+        codec.keeps,
+        1000 * bound,
+        8 * size / max(points, 1),
+        ratio,
+        1000 * error,
+        encoding * each,
+        decoding * each,
+    )
 
 
 def compare(scans: Sequence[Scan], presets: Sequence[str], bounds: Sequence[float], **options: Any) -> Iterator[Row]:
@@ -81,7 +94,10 @@ def compare(scans: Sequence[Scan], presets: Sequence[str], bounds: Sequence[floa
     plugins = [str(options[name]) for name in ("intra", "inter", "coder") if options.get(name)]
     for bound in bounds:
         others, missing = peers.peers(scans[0], bound)
-        ours = [peers.lpcm(scans[0], " ".join(["LPCM", name, *plugins]), preset=name, max_error=bound, **options) for name in presets]
+        ours = [
+            peers.lpcm(scans[0], " ".join(["LPCM", name, *plugins]), preset=name, max_error=bound, **options)
+            for name in presets
+        ]
         yield from (measure(codec, scans, bound) for codec in ours + others)
     if missing:
         logging.getLogger("lpcm").warning("%s left out; to add: pip install 'lpcm[bench]'", " and ".join(missing))

@@ -46,7 +46,9 @@ def _plain(coder: Any, values: np.ndarray) -> int:
 
 
 def _guided(coder: Any, plane: np.ndarray, context: Context) -> int:
-    if not np.array_equal(coder.decode(blob := coder.encode(plane, context), context)[context.mask], plane[context.mask]):
+    if not np.array_equal(
+        coder.decode(blob := coder.encode(plane, context), context)[context.mask], plane[context.mask]
+    ):
         raise LpcmError("a coder did not give its plane back")
     return len(blob)
 
@@ -87,12 +89,17 @@ def merged_map(scans: Sequence[Scan]) -> Table:
     share = 100 * len(merged[0].points) / 8 / sum(scan.points.nbytes for scan in scans)
     for bound in BOUNDS_M:
         encode = functools.partial(encode_octree, step=2 * bound / math.sqrt(3))
-        octree = peers.Codec("octree", "", lambda s, e=encode: [e(s[0].points)], lambda b: [decode_octree(b[0])], lambda p, _: p, False)  # type: ignore[misc]
+        octree = peers.Codec(
+            "octree", "", lambda s, e=encode: [e(s[0].points)], lambda b: [decode_octree(b[0])], lambda p, _: p, False
+        )  # type: ignore[misc]
         rows = [measure(peers.lpcm(scans[0], "LPCM paper", preset="paper", max_error=bound, fields=AXES), scans)]
         if all(scan.pose is not None for scan in scans):
             draco = [codec for codec in peers.peers(merged[0], bound)[0] if not codec.ordered]
             rows += [measure(codec, merged) for codec in (*draco, octree)]
-        yield from ((f"{1000 * bound:g} mm", r.codec, f"{r.bpp * share:.2f}", f"{r.bpp:.2f}", f"{r.max_error_mm:.2f}") for r in rows)
+        yield from (
+            (f"{1000 * bound:g} mm", r.codec, f"{r.bpp * share:.2f}", f"{r.bpp:.2f}", f"{r.max_error_mm:.2f}")
+            for r in rows
+        )
 
 
 def frame_times(scans: Sequence[Scan]) -> Table:
@@ -102,7 +109,9 @@ def frame_times(scans: Sequence[Scan]) -> Table:
     for some in ([scans[0], scans[2]], scans[:3]) if len(scans) > 2 else ():
         blobs, encoding = timed(functools.partial(codec.encode, some), 2)
         times.append(1000 * np.array([encoding, timed(functools.partial(codec.decode, blobs), 2)[1]]))
-    yield from ((kind, *(f"{ms:.0f}" for ms in each)) for kind, each in zip("IB", times and [times[0] / 2, times[1] - times[0]]))
+    yield from (
+        (kind, *(f"{ms:.0f}" for ms in each)) for kind, each in zip("IB", times and [times[0] / 2, times[1] - times[0]])
+    )
 
 
 EXPERIMENTS = (byte_coders, ablation, merged_map, frame_times)

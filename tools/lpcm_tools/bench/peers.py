@@ -76,7 +76,9 @@ def laz(first: Scan, max_error: float) -> Codec:
         cloud = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(xyz), header=header))
         cloud.x, cloud.y, cloud.z = xyz.T
         if shaded:
-            cloud.intensity = np.rint(_flat(scan)["intensity"][kept] / (lattice.step if lattice else 1)).astype(np.uint16)
+            cloud.intensity = np.rint(_flat(scan)["intensity"][kept] / (lattice.step if lattice else 1)).astype(
+                np.uint16
+            )
         cloud.write(file := io.BytesIO(), do_compress=True, laz_backend=backend)
         return file.getvalue()
 
@@ -95,10 +97,14 @@ def draco(max_error: float) -> Codec:
         xyz, step = _finite(scan)[0], _grid_m(max_error)
         bits = min(max(math.ceil(math.log2(float(np.ptp(xyz, axis=0).max()) / step + 2)), 1), 30)
         cube = {"quantization_range": step * (2**bits - 1), "quantization_origin": [0, 0, 0]}
-        return DracoPy.encode((xyz - xyz.min(axis=0)).astype(np.float32), quantization_bits=bits, compression_level=10, **cube)
+        return DracoPy.encode(
+            (xyz - xyz.min(axis=0)).astype(np.float32), quantization_bits=bits, compression_level=10, **cube
+        )
 
     decode = _each(lambda blob: DracoPy.decode(blob).points)
-    return Codec("Draco 10", "xyz, no order", _each(encode), decode, lambda xyz, scan: xyz + _finite(scan)[0].min(axis=0), False)
+    return Codec(
+        "Draco 10", "xyz, no order", _each(encode), decode, lambda xyz, scan: xyz + _finite(scan)[0].min(axis=0), False
+    )
 
 
 def pcodec() -> Codec:
@@ -106,7 +112,9 @@ def pcodec() -> Codec:
 
     def encode(scans: Sequence[Scan]) -> list[bytes]:
         columns = [(name, _flat(scan)[name].ravel()) for scan in scans for name in _names(scan)]
-        plain = (values.astype(values.dtype.newbyteorder("=") if values.itemsize > 1 else np.uint16) for _, values in columns)
+        plain = (
+            values.astype(values.dtype.newbyteorder("=") if values.itemsize > 1 else np.uint16) for _, values in columns
+        )
         counts[:] = [len(_names(scan)) for scan in scans]
         return [standalone.simple_compress(values, ChunkConfig()) for values in plain]
 
@@ -115,7 +123,13 @@ def pcodec() -> Codec:
         return [[next(columns) for _ in range(count)] for count in counts]
 
     counts: list[int] = []
-    return Codec("pcodec", "all", encode, decode, lambda c, scan: np.column_stack(c[:3]) * scan.track.scale + np.array(scan.track.offset))
+    return Codec(
+        "pcodec",
+        "all",
+        encode,
+        decode,
+        lambda c, scan: np.column_stack(c[:3]) * scan.track.scale + np.array(scan.track.offset),
+    )
 
 
 def _names(scan: Scan) -> list[str]:

@@ -17,7 +17,9 @@ PLOTTED_BOUNDS_M = (0, 0.002, 0.005, 0.01, 0.02)
 @app.command()
 def bench(
     input: o.Input,
-    preset: Annotated[list[str] | None, o.text_option("NAME", "May be repeated. By default all, or fast with a plugin.")] = None,
+    preset: Annotated[
+        list[str] | None, o.text_option("NAME", "May be repeated. By default all, or fast with a plugin.")
+    ] = None,
     max_error: Annotated[float | None, o.length_option("How far a point may move. Lossless by default.")] = None,
     fields: o.Fields = None,
     reorder: Annotated[bool, typer.Option("--reorder", help="Give up the order of the points.")] = False,
@@ -45,7 +47,10 @@ def bench(
 
     sample = sample_scans(input, scans, o.names(fields), track, poses)
     if paper or calls:
-        runs = [(each, sample) for each in EXPERIMENTS] * paper + [(call_times.api_times, sample), (call_times.command_times, input)] * calls
+        runs = [(each, sample) for each in EXPERIMENTS] * paper + [
+            (call_times.api_times, sample),
+            (call_times.command_times, input),
+        ] * calls
         _print_experiments(runs, json)
         return
     if plot:
@@ -63,7 +68,18 @@ def bench(
         return
     note(f"{plural(len(sample), 'scan')} in memory; times are for one scan, after the sensor's fit")
     head = ("codec", "keeps", "bpp", "ratio", "max error mm", "encode ms", "decode ms")
-    numbers = [(r.codec, r.keeps, f"{r.bpp:.2f}", f"{r.ratio:.1f}", f"{r.max_error_mm:.3f}", f"{r.encode_ms:.1f}", f"{r.decode_ms:.1f}") for r in rows]
+    numbers = [
+        (
+            r.codec,
+            r.keeps,
+            f"{r.bpp:.2f}",
+            f"{r.ratio:.1f}",
+            f"{r.max_error_mm:.3f}",
+            f"{r.encode_ms:.1f}",
+            f"{r.decode_ms:.1f}",
+        )
+        for r in rows
+    ]
     print_table([head, *numbers])
 
 
@@ -93,7 +109,16 @@ def train(
     from .. import training
 
     scores = training.train(
-        network, inputs, output, steps=steps, start=start, width=width, seed=seed, device=device, held_out=held_out or (), force=force
+        network,
+        inputs,
+        output,
+        steps=steps,
+        start=start,
+        width=width,
+        seed=seed,
+        device=device,
+        held_out=held_out or (),
+        force=force,
     )
     if json:
         print_json(scores)

@@ -1,6 +1,6 @@
 """info, dump and plugins."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -54,6 +54,55 @@ def info(file: o.File, json: o.Json = False) -> None:
     print(f"sensor models, weights and tables: {size_text(rest)}")
     for track in summary.tracks:
         _print_track(track)
+
+
+@app.command()
+def dump(
+    file: o.File,
+    type: Annotated[str | None, o.text_option("TYPES", "Only these records, such as frame,index.")] = None,
+    frames: o.Frames = None,
+    track: o.TrackName = None,
+    offset: Annotated[
+        int | None, typer.Option(min=0, metavar="BYTE", help="Only the record that holds this byte.")
+    ] = None,
+    hex: Annotated[bool, typer.Option("--hex", help="Add each record's bytes.")] = False,
+    planes: Annotated[str | None, o.text_option("NPZ", "Save the planes and guides of the one frame chosen.")] = None,
+    json: o.Json = False,
+    force: o.Force = False,
+) -> int:
+    """Show every record, of a damaged file too. Exits 3 if there is damage."""
+    from .. import dumping
+
+    if planes:
+        print("\n".join(dumping.save_planes(file, track, frames, planes, force)))
+        return 0
+    damaged, opening = False, "["
+    for entry in dumping.entries(file, dumping.Filter(o.names(type), frames, track, offset), hex):
+        damaged |= "fault" in entry
+        if json:
+            print(opening, end="")
+            print_json(entry)
+            opening = ","
+        else:
+            print("\n".join(map(printable, dumping.lines_of(entry))))
+    if json:
+        print("]" if opening == "," else "[]")
+    return 3 * damaged
+
+
+@plugins.command()
+def check(name: Annotated[str, typer.Argument(metavar="NAME", help="A plugin's id, with any parameters.")]) -> int:
+    """Test every plugin of an id against its contract."""
+    from ..checking import check_plugin
+
+    failed = False
+    for kind, test, fault in check_plugin(name):
+        print(
+            f"{'FAIL' if fault else 'ok  '} {kind} {printable(name)}: {test}" + f": {printable(fault)}" * bool(fault),
+            flush=True,
+        )
+        failed |= bool(fault)
+    return int(failed)
 
 
 @plugins.callback(invoke_without_command=True)

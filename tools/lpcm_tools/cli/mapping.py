@@ -15,15 +15,23 @@ from .printing import plural, print_json, print_table, printable
 
 app = typer.Typer()
 
-Box = Annotated[str | None, o.text_option("X0,Y0,X1,Y1", "Only points in this box, in metres. Six numbers bound z too.")]
-Seconds = Annotated[str | None, typer.Option("--time", metavar="A:B", help="Only scans so many seconds from the start.")]
+Box = Annotated[
+    str | None, o.text_option("X0,Y0,X1,Y1", "Only points in this box, in metres. Six numbers bound z too.")
+]
+Seconds = Annotated[
+    str | None, typer.Option("--time", metavar="A:B", help="Only scans so many seconds from the start.")
+]
 MapPoses = Annotated[str | None, typer.Option("--poses", metavar="SOURCE", help="A KITTI or TUM file, or 'estimate'.")]
 Caption = Annotated[str, o.text_option("TEXT", "A line under the picture, such as the data's credit.")]
 
 
 def _numbers(text: str | None, option: str, unit: str) -> tuple[float, ...] | None:
     try:
-        return tuple(float(word.removesuffix(unit)) for word in re.split(r"[,\s]+", text.strip(" ,[]()"))) if text else None
+        return (
+            tuple(float(word.removesuffix(unit)) for word in re.split(r"[,\s]+", text.strip(" ,[]()")))
+            if text
+            else None
+        )
     except ValueError as fault:
         raise LpcmError(f"{option} takes numbers, not {text!r}") from fault
 
@@ -40,7 +48,9 @@ def _seconds(text: str | None) -> tuple[float, float] | None:
 @app.command("map")
 def map_command(
     file: o.File,
-    output: Annotated[str | None, typer.Option("--output", "-o", metavar="PATH", help="A .ply, .pcd, .laz or .npy.")] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="PATH", help="A .ply, .pcd, .laz or .npy.")
+    ] = None,
     bbox: Box = None,
     frames: o.Frames = None,
     time: Seconds = None,
@@ -104,7 +114,9 @@ def view(
 
     with Reader(file, fields=(), track=track) as reader, staged_file(output, force, [file]) as path:
         if scan is None:
-            pictures.draw_map(reader, path, Selection(_numbers(bbox, "--bbox", "m"), frames, _seconds(time), poses), caption, shown)
+            pictures.draw_map(
+                reader, path, Selection(_numbers(bbox, "--bbox", "m"), frames, _seconds(time), poses), caption, shown
+            )
         else:
             pictures.draw_scan(reader, scan, path, caption)
 
@@ -112,7 +124,9 @@ def view(
 @app.command()
 def poses(
     file: o.File,
-    output: Annotated[str | None, typer.Option("--output", "-o", metavar="PATH", help="Standard output by default.")] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="PATH", help="Standard output by default.")
+    ] = None,
     format: Annotated[str | None, o.text_option("NAME", "kitti or tum. A path that ends in .tum chooses tum.")] = None,
     track: o.TrackName = None,
     force: o.Force = False,

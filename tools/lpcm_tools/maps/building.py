@@ -31,10 +31,14 @@ BLOCK = 1 << 18
 def _record(scan: WorldScan, classify: bool) -> np.dtype:
     type = scan.points.dtype
     names = [name for name in type.names or () if name not in AXES and not (classify and name == CLASS)]
-    return np.dtype([(axis, "<f8") for axis in AXES] + [(name, type[name]) for name in names] + [(CLASS, "u1")] * classify)
+    return np.dtype(
+        [(axis, "<f8") for axis in AXES] + [(name, type[name]) for name in names] + [(CLASS, "u1")] * classify
+    )
 
 
-def _spool(scans: Iterator[WorldScan], thinning: Thinning, classify: bool, weights: str | None, file: BinaryIO) -> np.ndarray:
+def _spool(
+    scans: Iterator[WorldScan], thinning: Thinning, classify: bool, weights: str | None, file: BinaryIO
+) -> np.ndarray:
     from .classifying import Classifier
 
     thinner, classifier = Thinner(thinning), Classifier(weights) if classify else None
@@ -100,7 +104,11 @@ def write_map(
     format = format_named(Path(target).suffix or "(no suffix)")[0].create({}) if target else None
     with ExitStack() as stack:
         reader = stack.enter_context(Reader(source, workers, fields=fields, track=track))
-        paths = {name: stack.enter_context(staged_file(path, force, [source])) for name, path in {"": target, **rasters}.items() if path}
+        paths = {
+            name: stack.enter_context(staged_file(path, force, [source]))
+            for name, path in {"": target, **rasters}.items()
+            if path
+        }
         stored = reader.tracks[0] if track is None else next(known for known in reader.tracks if known.name == track)
         needs_ground = bool(rasters.keys() - {"dsm"})
         classify = classify or (needs_ground and stored.format != "las")
@@ -112,7 +120,9 @@ def write_map(
         if format:
             format.write(Scan(points, track=Track(frame=crs)), paths[""], PRECISION_M * 0.9)
         if rasters:
-            heights = rasterise(points, _ground(points, classify) if needs_ground else np.zeros(len(points), bool), cell)
+            heights = rasterise(
+                points, _ground(points, classify) if needs_ground else np.zeros(len(points), bool), cell
+            )
             for name in rasters:
                 write_geotiff(paths[name], heights, getattr(heights, RASTERS[name]), crs)
         return len(points)

@@ -29,16 +29,27 @@ class Classifier:
     def codes(self, scan: Scan) -> np.ndarray:
         """A LAS class code for each point. The segmenter reads range images, so a point on no ray gets 0."""
         pending = prepared(scan, self._settings)
-        codes, table = np.zeros(len(pending.scan.points), np.uint8), np.array([CODES.get(kind, UNCLASSIFIED) for kind in Kind])
+        codes, table = (
+            np.zeros(len(pending.scan.points), np.uint8),
+            np.array([CODES.get(kind, UNCLASSIFIED) for kind in Kind]),
+        )
         columns = pending.columns(self._settings)
         cloud, left = columns.cloud, np.arange(len(columns.cloud))
         for stage in self._keeper.sensor(columns, pending.schema).stages[:-1]:
-            placed = stage.layout.instance.split(cloud, PlaneWriter(self._settings.trial_coder.instance)) if len(left) else None
+            placed = (
+                stage.layout.instance.split(cloud, PlaneWriter(self._settings.trial_coder.instance))
+                if len(left)
+                else None
+            )
             if placed and placed.grid.rays:
                 xyz = placed.grid.rays.points(placed.ranges[0])
-                level = np.einsum("ij,jrc->irc", placed.grid.rays.mount[:3, :3], xyz)  # the cloud's frame is the upright one
+                level = np.einsum(
+                    "ij,jrc->irc", placed.grid.rays.mount[:3, :3], xyz
+                )  # the cloud's frame is the upright one
                 flipped = slice(None, None, -1 if placed.grid.rays.mount[2, 2] < 0 else 1)
                 taken = np.arange(len(left)) if placed.taken is None else placed.taken
-                codes[left[taken]] = table[self._segmenter.kinds(level[:, flipped])[flipped].take(placed.cells, mode="wrap")]
+                codes[left[taken]] = table[
+                    self._segmenter.kinds(level[:, flipped])[flipped].take(placed.cells, mode="wrap")
+                ]
                 cloud, left = cloud.subset(rest := np.delete(np.arange(len(left)), taken)), left[rest]
         return codes

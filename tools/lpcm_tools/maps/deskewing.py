@@ -27,7 +27,12 @@ def _seconds(scan: Scan, indices: np.ndarray, period_s: float) -> np.ndarray:
 
 
 def deskewed(
-    scan: Scan, xyz: np.ndarray, indices: np.ndarray, number: int, poses: Sequence[np.ndarray | None], stamps: Sequence[int | None]
+    scan: Scan,
+    xyz: np.ndarray,
+    indices: np.ndarray,
+    number: int,
+    poses: Sequence[np.ndarray | None],
+    stamps: Sequence[int | None],
 ) -> np.ndarray:
     """The sensor is taken to move steadily towards the next scan's pose."""
     from scipy.spatial.transform import Rotation

@@ -57,7 +57,9 @@ def _terrain(ground: np.ndarray, surface: np.ndarray, cell: float) -> np.ndarray
 
 def rasterise(points: np.ndarray, is_ground: np.ndarray, cell: float) -> Rasters:
     """From structured points in the world. The terrain is the mean of a cell's ground points."""
-    low, high = (np.floor(np.array([edge(points[axis]) for axis in "xy"], np.float64) / cell) for edge in (np.min, np.max))
+    low, high = (
+        np.floor(np.array([edge(points[axis]) for axis in "xy"], np.float64) / cell) for edge in (np.min, np.max)
+    )
     if np.prod(high - low + 1) > MOST_CELLS:
         raise LpcmError(f"a raster may have at most {MOST_CELLS:,} cells: give a larger --cell, or a --bbox")
     columns, rows = (high - low + 1).astype(int)

@@ -66,7 +66,9 @@ def _poses(reader: Reader, source: str | None, progress: Progress) -> Poses:
             return [scan.pose for scan in with_estimated_poses(counted(iter(reader), advance))]
     if source is None:
         return reader.poses
-    paths = [Path(source).absolute().parent / "scans" / Path(name or str(n)).name for n, name in enumerate(reader.names)]
+    paths = [
+        Path(source).absolute().parent / "scans" / Path(name or str(n)).name for n, name in enumerate(reader.names)
+    ]
     return read_poses(Path(source), paths, reader.stamps_ns) or [None] * len(reader)
 
 
@@ -76,7 +78,9 @@ def _numbers(reader: Reader, selection: Selection) -> list[int]:
         stamps = reader.stamps_ns
         if (first := min((stamp for stamp in stamps if stamp is not None), default=None)) is None:
             raise LpcmError("the scans have no stamps, so they cannot be chosen by time")
-        start, end = (first + round(seconds * 1e9) if np.isfinite(seconds) else seconds for seconds in selection.seconds)
+        start, end = (
+            first + round(seconds * 1e9) if np.isfinite(seconds) else seconds for seconds in selection.seconds
+        )
         numbers = [n for n in numbers if (stamp := stamps[n]) is not None and start <= stamp <= end]
     if selection.poses is None:  # the index's boxes hold for the stored poses
         boxes, (least, greatest) = reader.archive.index.gops["box"], selection.box
@@ -103,4 +107,8 @@ def world_scans(reader: Reader, selection: Selection = Selection(), progress: Pr
             indices = np.flatnonzero((sizes > 0) & (sizes < np.inf))
             xyz = deskewed(scan, xyz, indices, number, poses, stamps) if selection.deskew else xyz.take(indices, axis=0)
             placed = WorldScan(scan, pose, indices, moved(xyz, pose))
-            yield placed.only(((placed.xyz >= least) & (placed.xyz <= greatest)).all(axis=1)) if selection.bbox else placed
+            yield (
+                placed.only(((placed.xyz >= least) & (placed.xyz <= greatest)).all(axis=1))
+                if selection.bbox
+                else placed
+            )

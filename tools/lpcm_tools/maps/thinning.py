@@ -23,13 +23,20 @@ def _slot(x: int, y: int, z: int, size: int) -> int:
 
 
 @kernel
-def _insert(xyz: np.ndarray, side: float, apart: bool, table: np.ndarray, kept: np.ndarray, count: int, chosen: np.ndarray) -> int:
+def _insert(
+    xyz: np.ndarray, side: float, apart: bool, table: np.ndarray, kept: np.ndarray, count: int, chosen: np.ndarray
+) -> int:
     """`table` is a hash of rows of `kept` by their cells, with -1 in a free slot. Returns the new count."""
     for i in range(len(xyz)):
         x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
         a, b, c, free = np.floor(x / side), np.floor(y / side), np.floor(z / side), True
         for near in range(27 if apart else 1):
-            slot = _slot(int(a) + (near + 1) % 3 - 1, int(b) + (near // 3 + 1) % 3 - 1, int(c) + (near // 9 + 1) % 3 - 1, len(table))
+            slot = _slot(
+                int(a) + (near + 1) % 3 - 1,
+                int(b) + (near // 3 + 1) % 3 - 1,
+                int(c) + (near // 9 + 1) % 3 - 1,
+                len(table),
+            )
             while free and table[slot] >= 0:
                 u, v, w = kept[table[slot], 0], kept[table[slot], 1], kept[table[slot], 2]
                 if apart:

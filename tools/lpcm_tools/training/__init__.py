@@ -40,7 +40,10 @@ def train(
         from .segmenter import SegmenterTask
     task: Task = {"voxel-flow": FlowTask, "segmenter": SegmenterTask}.get(network, lambda: CoderTask(network))()
     model = task.fresh(width, seed) if start == FRESH else task.loaded(data or shipped(network))
-    examples, checkpoint = task.examples(inputs, seed), Path(f"{Path(output).name if '://' in output else output}.checkpoint")
+    examples, checkpoint = (
+        task.examples(inputs, seed),
+        Path(f"{Path(output).name if '://' in output else output}.checkpoint"),
+    )
     recipe = repr((network, list(inputs), steps, start, width, seed))
     optimise(task, model, examples, steps, seed, device, start == FRESH, checkpoint, recipe)
     with staged_file(output, force) as path:

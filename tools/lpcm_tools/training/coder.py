@@ -53,6 +53,8 @@ def bits_of(outputs: torch.Tensor, truths: torch.Tensor) -> torch.Tensor:
 
 
 class CoderTask:
+    rate = 0.016
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._design = range_design() if name == "range" else field_design()
@@ -81,7 +83,9 @@ class CoderTask:
                     for plane, context in seen.planes:
                         if context.grid is None or context.mask is None or (context.role == Role.RANGE) != ranges:
                             continue
-                        if (count := context.mask.sum()) > 2000 and neural.FEWEST_BITS < cell_bits(plane, context).sum() / count < 12:
+                        if (count := context.mask.sum()) > 2000 and neural.FEWEST_BITS < cell_bits(
+                            plane, context
+                        ).sum() / count < 12:
                             chosen = random.permutation(count)[:VALUES_A_PLANE]
                             found.append([each[chosen] for each in neural.examples(self._design, plane, context)])
         if not found:
@@ -99,4 +103,6 @@ class CoderTask:
     def scores(self, model: Model, examples: Examples) -> dict[str, float]:
         batches = (self.batch(examples, np.random.default_rng(seed)) for seed in range(200))
         with torch.no_grad():
-            return {"bits a value": float(np.mean([self.loss(model, *map(torch.from_numpy, batch)) for batch in batches]))}
+            return {
+                "bits a value": float(np.mean([self.loss(model, *map(torch.from_numpy, batch)) for batch in batches]))
+            }

@@ -27,7 +27,9 @@ def _shared() -> list[tuple[int, ...]]:
     features = _features(Scale.RELATIVE, *((tap, PREDICTED) for tap in near))
     slopes = [(-1, 0, -1, -1), (-1, 1, -1, 0), (-1, -1, -1, -2), (-1, -1, 0, -1), (-2, 0, -1, 0), (-2, 0, -2, -1)]
     features += _within(Scale.RELATIVE, Plane.VALUE, *slopes, (-2, 1, -2, 0), (-2, -1, -1, -1), (0, -1, 0, -2))
-    features += _features(Scale.RELATIVE, *((_value(*move), (Plane.PREDICTED, *move)) for move in ((0, -1), (-1, 0), (-2, 0))))
+    features += _features(
+        Scale.RELATIVE, *((_value(*move), (Plane.PREDICTED, *move)) for move in ((0, -1), (-1, 0), (-2, 0)))
+    )
     sizes = [(Plane.SIZE, 0, -1), (Plane.SIZE, 0, -2), (Plane.SIZE, -1, 0), (Plane.SIZE, -1, 1), (Plane.MEAN, -1, 0)]
     features += _features(Scale.LINEAR, *((tap, MEAN) for tap in sizes))
     lives = [(Plane.LIVE, *move) for move in ((0, -1), (0, -2), (0, 1), (-1, 0), (1, 0))]
@@ -43,15 +45,29 @@ def range_design() -> Design:
         features += _features(Scale.RELATIVE, (here, PREDICTED), *errors) + _features(Scale.HOLES, (here, ZERO))
         features += _within(Scale.RELATIVE, guide, (0, 0, 0, -1), (0, 1, 0, 0), (0, 2, 0, 1), (1, 0, 1, -1))
     features += _features(Scale.RELATIVE, ((Plane.FIRST_GUIDE, 0, 0), (Plane.SECOND_GUIDE, 0, 0)))
-    anchors = [PREDICTED, PREDICTED, _value(-1, 0), _value(-1, 1), BEFORE, (Plane.FIRST_GUIDE, 0, 0), (Plane.SECOND_GUIDE, 0, 0), PREDICTED]
+    anchors = [
+        PREDICTED,
+        PREDICTED,
+        _value(-1, 0),
+        _value(-1, 1),
+        BEFORE,
+        (Plane.FIRST_GUIDE, 0, 0),
+        (Plane.SECOND_GUIDE, 0, 0),
+        PREDICTED,
+    ]
     return Design(np.array(features), np.array(anchors))
 
 
 def field_design() -> Design:
     ranges = (Plane.RANGES, 0, 0)
-    features = _shared() + _features(Scale.ABSOLUTE, (ranges, ZERO), (_value(0, -1), ZERO), (_value(0, -1), _value(0, -2)))
+    features = _shared() + _features(
+        Scale.ABSOLUTE, (ranges, ZERO), (_value(0, -1), ZERO), (_value(0, -1), _value(0, -2))
+    )
     features += _features(Scale.ABSOLUTE, (_value(0, -2), ZERO), (_value(-1, 0), ZERO), (_value(0, -3), ZERO))
     slopes = [(0, 0, 0, -1), (0, 1, 0, 0), (0, -1, 0, -2), (0, 2, 0, 1), (0, 0, -1, 0), (1, 0, 0, 0), (-1, 0, -1, -1)]
     features += _within(Scale.ABSOLUTE, Plane.RANGES, *slopes)
     features += _features(Scale.RELATIVE, (ZERO, PREDICTED))
-    return Design(np.array(features), np.array([PREDICTED, PREDICTED, _value(-1, 0), _value(0, -2), ZERO, _value(0, -1), PREDICTED]))
+    return Design(
+        np.array(features),
+        np.array([PREDICTED, PREDICTED, _value(-1, 0), _value(0, -2), ZERO, _value(0, -1), PREDICTED]),
+    )

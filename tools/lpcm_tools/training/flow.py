@@ -62,6 +62,11 @@ class FlowTask(ImageTask):
         Form(voxel_flow.OUTPUTS, WIDE, up=(1, 2), skip=1),
     )
 
+    def fresh(self, width: float, seed: int) -> Model:
+        model = super().fresh(width, seed)
+        model.biases[-1].data[:2] = 0.35  # at a flow of 0 the sampling has a kink, and no gradient leads off it
+        return model
+
     def examples(self, inputs: Sequence[str], seed: int) -> Images:
         found: Images = []
         for input in inputs:
@@ -84,7 +89,8 @@ class FlowTask(ImageTask):
         return _bits(model(batch[0].float() / ONE), batch[1])
 
     def scores(self, model: Model, examples: Images) -> dict[str, float]:
-        pairs = [[torch.from_numpy(array)[None] for array in example] for example in examples[:: len(examples) // 16 + 1]]
+        pairs = [
+            [torch.from_numpy(array)[None] for array in example] for example in examples[:: len(examples) // 16 + 1]
+        ]
         with torch.no_grad():
-            still = [_bits(torch.zeros_like(ranges), ranges) for _, ranges in pairs]
-            return {"loss": float(np.mean([self.loss(model, *pair) for pair in pairs])), "loss with no flow": float(np.mean(still))}
+            return {"loss": float(np.mean([self.loss(model, *pair) for pair in pairs]))}

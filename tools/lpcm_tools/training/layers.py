@@ -68,7 +68,11 @@ class Model(torch.nn.Module):
             if self.rounded:  # as it will be stored, with the gradient passed straight through
                 scale = 2 ** _shift(weights)
                 weights = weights + ((weights * scale).round() / scale - weights).detach()
-            sums = functional.linear(outputs[-1], weights, biases) if inputs.dim() == 2 else _convolved(form, weights, biases, outputs)
+            sums = (
+                functional.linear(outputs[-1], weights, biases)
+                if inputs.dim() == 2
+                else _convolved(form, weights, biases, outputs)
+            )
             outputs.append(sums.clamp(0 if index < len(self.forms) else -LIMIT, LIMIT))
         return outputs[-1] if inputs.dim() == 2 else outputs[-1][..., : inputs.shape[2], : inputs.shape[3]]
 

@@ -13,7 +13,7 @@ from lpcm_core.errors import LpcmError
 
 from .layers import Model
 
-RATE, TUNING_RATE = 0.016, 0.002
+TUNING_SHARE = 0.15  # of a task's rate, for weights that are already trained
 ROUNDED_SHARE = 0.1  # of the steps, at the end, see the weights as they will be stored
 LARGEST_WEIGHT = 127 / 64
 CHECKPOINT_SECONDS = 20
@@ -22,6 +22,8 @@ log = logging.getLogger("lpcm")
 
 
 class Task(Protocol):
+    rate: float
+
     def fresh(self, width: float, seed: int) -> Model: ...
     def loaded(self, data: bytes) -> Model: ...
     def exported(self, model: Model) -> bytes: ...
@@ -32,7 +34,15 @@ class Task(Protocol):
 
 
 def optimise(
-    task: Task, model: Model, examples: Any, steps: int, seed: int, device: str, fresh: bool, checkpoint: Path, recipe: str
+    task: Task,
+    model: Model,
+    examples: Any,
+    steps: int,
+    seed: int,
+    device: str,
+    fresh: bool,
+    checkpoint: Path,
+    recipe: str,
 ) -> None:
     try:
         model.to(device)
@@ -60,7 +70,9 @@ def optimise(
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = (RATE if fresh else TUNING_RATE) * min((step + 1) / 50, 1 - step / steps)
+            optimiser.param_groups[0]["lr"] = (
+                task.rate * (1 if fresh else TUNING_SHARE) * min((step + 1) / 50, 1 - step / steps)
+            )
             optimiser.step()
         for weights in model.weights:
             weights.data.clamp_(-LARGEST_WEIGHT, LARGEST_WEIGHT)

@@ -27,7 +27,8 @@ LABELS = {
 }
 SQUARE = (3, 3)
 # Other sensors have fewer lasers and fewer firings, and may spin the other way: steps along rows and columns.
-VIEWS = ((1, 1), (1, -1), (2, 1), (2, -2), (1, 2), (4, -1))
+VIEWS = ((1, 1), (1, -1), (2, 1), (2, -2), (1, 2), (4, -1), (1, 1), (1, -2), (1, -1), (2, 2))
+SLOPE = 0.05  # the spread of the tilts that all views but the first get
 
 
 class SegmenterTask(ImageTask):
@@ -50,14 +51,22 @@ class SegmenterTask(ImageTask):
             kinds[list(labels)] = kind
         items = (item for input in inputs for item in Contents(input, Wishes(poses="none")))
         found: Images = []
+        random = np.random.default_rng(seed)
         for scan in (item for item in items if isinstance(item, Scan) and "label" in (item.points.dtype.names or ())):
             members, placement = next(as_coded([scan], fields="x,y,z", max_error=0.001)).parts[0]
             if rays := placement.grid.rays:
                 truth = np.full(placement.occupied.shape, UNLABELLED, np.int8)
                 truth.ravel()[placement.cells] = kinds[scan.points["label"][members] & 0xFFFF]
                 xyz = rays.points(placement.ranges[0])
-                for rows, columns in VIEWS:
-                    found.append([segmenter.inputs_of(xyz[:, ::rows, ::columns]).astype(np.int16), truth[:1, ::rows, ::columns]])
+                for view, (rows, columns) in enumerate(VIEWS):
+                    slopes = random.normal(0, SLOPE * bool(view), 2)
+                    tilted = np.array([xyz[0], xyz[1], xyz[2] + slopes[0] * xyz[0] + slopes[1] * xyz[1]])
+                    found.append(
+                        [
+                            segmenter.inputs_of(tilted[:, ::rows, ::columns]).astype(np.int16),
+                            truth[:1, ::rows, ::columns],
+                        ]
+                    )
         if not found:
             raise LpcmError("the inputs have no spinning sensor's scans with SemanticKITTI labels")
         return found
@@ -73,7 +82,9 @@ class SegmenterTask(ImageTask):
         confusion, network = np.zeros((len(Kind), len(Kind))), model.network()
         for features, truth in examples[:: len(VIEWS)]:
             known = truth[0] != UNLABELLED
-            np.add.at(confusion, (truth[0][known], run_image(network, features.astype(np.float32)).argmax(axis=0)[known]), 1)
+            np.add.at(
+                confusion, (truth[0][known], run_image(network, features.astype(np.float32)).argmax(axis=0)[known]), 1
+            )
         right = np.diag(confusion)
         ious = right / np.maximum(confusion.sum(axis=0) + confusion.sum(axis=1) - right, 1)
         by_kind = {f"{kind.name.lower()} IoU": float(ious[kind]) for kind in Kind}

@@ -44,8 +44,9 @@ class Bag(ABC):
     @abstractmethod
     def save(self, entries: Iterable[Entry], path: Path) -> None: ...
 
-    @abstractmethod
-    def new_channel(self, id: int, topic: str, type: str) -> Channel: ...
+    def new_channel(self, id: int, topic: str, type: str) -> Channel:
+        """For a bag that `export` makes."""
+        raise NotImplementedError
 
     def _checked(self, path: Path, wanted: Callable[[Channel], bool]) -> Iterator[Entry]:
         try:

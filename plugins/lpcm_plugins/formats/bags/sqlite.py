@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from lpcm_core.errors import LpcmError, NoScans, require
+from lpcm_core.scans import Scan
 
 from .journal import Channel, Entry, Extra, Message
+from .mcap import Mcap
 from .recording import Bag
 
 MESSAGE_COLUMNS = ["id", "topic_id", "timestamp", "data"]
@@ -74,5 +76,6 @@ class Sqlite(Bag):
                         database.execute(f"INSERT INTO {_quoted(table)} VALUES ({','.join('?' * len(values))})", values)
             database.commit()
 
-    def new_channel(self, id: int, topic: str, type: str) -> Channel:
-        raise LpcmError("a new ROS 2 bag is written as MCAP: use --format mcap")
+    def export(self, scans: Iterable[Scan], path: Path) -> None:
+        """A new ROS 2 bag is MCAP, which needs no metadata.yaml beside it."""
+        Mcap().export(scans, path.with_suffix(".mcap"))

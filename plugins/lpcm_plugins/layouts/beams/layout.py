@@ -159,7 +159,9 @@ class Beams:
             xyz = mounted(xyz, model.mount)
         if head.void in (Void.ZERO, Void.NAN):
             fill_voids(xyz, measured, scan.mask.take(cells), head.void, signs)
-        return Placement(cells, xyz, occupied, self._grid(scan), ranges, partial(_azimuths, model, scan), model.staggers)
+        return Placement(
+            cells, xyz, occupied, self._grid(scan), ranges, partial(_azimuths, model, scan), model.staggers
+        )
 
 
 def _azimuths(model: Model, scan: Cells) -> np.ndarray:

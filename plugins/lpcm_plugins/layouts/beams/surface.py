@@ -62,7 +62,9 @@ def _resample(flats: np.ndarray, heights: np.ndarray, places: np.ndarray, line: 
 
 
 @kernel
-def _cross(row: int, line: np.ndarray, cones: np.ndarray, counts: np.ndarray, above: np.ndarray, met: np.ndarray) -> None:
+def _cross(
+    row: int, line: np.ndarray, cones: np.ndarray, counts: np.ndarray, above: np.ndarray, met: np.ndarray
+) -> None:
     """Join a resampled row to the one above, and lower `met` (cones, bins) where a cone passes between them.
 
     `above` is (bins, 4): the latest point's distance, height, count of cones over it, and row.
@@ -89,7 +91,9 @@ def _cross(row: int, line: np.ndarray, cones: np.ndarray, counts: np.ndarray, ab
 
 
 @kernel
-def _sweep(polar: np.ndarray, heights: np.ndarray, cones: np.ndarray, work: tuple[np.ndarray, ...], met: np.ndarray) -> None:
+def _sweep(
+    polar: np.ndarray, heights: np.ndarray, cones: np.ndarray, work: tuple[np.ndarray, ...], met: np.ndarray
+) -> None:
     line, counts, above = work[0], work[1].view(np.int64)[0], work[2]
     for row in range(len(heights)):
         _resample(polar[0, row], heights[row], polar[1, row], line)

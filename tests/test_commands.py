@@ -1,0 +1,95 @@
+"""The commands do their job, and meet bad input with one line."""
+
+import json
+from pathlib import Path
+
+import pytest
+from samples import SMALL, cloud, files, save
+
+from lpcm_tools.demo import write_drive
+
+
+def test_the_demo_says_that_its_data_is_synthetic(lpcm):
+    assert "synthetic drive came back byte for byte" in lpcm("demo", "--scans", "2", "-o", "kept")
+    assert files("kept/drive") == files("kept/restored")
+
+
+BAD = {
+    "encode missing -o a.lpcm": "missing: no such file",
+    "encode empty -o a.lpcm": "holds no scans",
+    "encode in -o a.lpcm --max-error 2": "with a unit",
+    "encode in -o a.lpcm --max-error=-2mm": "with a unit",
+    "encode in -o a.lpcm --preset tiny": "no preset 'tiny'",
+    "encode in -o a.lpcm --coder zstd:level=99": "level",
+    "encode in -o a.lpcm --fields x,y,z,colour": "no field 'colour'",
+    "encode in -o a.lpcm --poses missing.txt": "no such file",
+    "encode in -o a.lpcm --weights in/0.bin": "not a whole weights file",
+    "encode in -o a.lpcm --track left": "no track 'left'",
+    "encode in": "--output",
+    "decode in/0.bin -o out": "not an LPCM file",
+    "decode missing.lpcm -o out": "No such file",
+    "info in": "directory",
+    "encode in -o in/0.bin --force": "is an input",
+    "encode in/0.bin -o in/0.bin --force": "is an input",
+    "encode in -o empty --force": "is a folder",
+}
+
+
+@pytest.mark.parametrize("command", BAD)
+def test_bad_input_gets_one_line_and_leaves_nothing(lpcm, command):
+    save("in/0.bin", cloud())
+    Path("empty").mkdir()
+    before = files(".")
+    message = lpcm(*command.split(), status=2 if BAD[command] in ("with a unit", "--output") else 1)
+    assert BAD[command] in message
+    assert message.count("\n") == 1
+    assert files(".") == before
+
+
+def test_nothing_is_replaced_without_force(lpcm):
+    save("in/0.bin", cloud())
+    lpcm("encode", "in", "-o", "in/a.lpcm")
+    assert "--force" in lpcm("encode", "in", "-o", "in/a.lpcm", status=1)
+    assert "attachment" not in lpcm("encode", "in", "-o", "in/a.lpcm", "--force")
+    save("out/0.bin", b"old")
+    save("out/other", b"mine")
+    assert "--force" in lpcm("decode", "in/a.lpcm", "-o", "out", status=1)
+    assert files("out")["0.bin"] == b"old"
+    lpcm("decode", "in/a.lpcm", "-o", "out", "--force")
+    assert files("out") == {"0.bin": cloud().tobytes(), "other": b"mine"}
+
+
+def test_info_names_the_sensor_and_accounts_for_every_byte(lpcm):
+    write_drive(Path("in"), 3, SMALL)
+    lpcm("encode", "in", "-o", "a.lpcm")
+    assert "16 lasers, ranges in 2 mm, 512 azimuths" in lpcm("info", "a.lpcm")
+    (track,) = json.loads(lpcm("info", "a.lpcm", "--json"))["tracks"]
+    assert sum(track["streams"].values()) == track["bytes"]
+    assert next(iter(track["streams"])) == "range"
+
+
+@pytest.mark.parametrize("options", [[], ["--max-error", "2mm"], ["--max-error", "2mm", "--reorder"]])
+@pytest.mark.parametrize("change", ["scans/000001.bin", "times.txt", "new.txt", "scans/000002.bin"])
+def test_verify_finds_whatever_the_file_lacks(lpcm, options, change):
+    write_drive(Path("in"), 2, SMALL)
+    lpcm("encode", "in", "-o", "a.lpcm", *options)
+    lpcm("verify", "a.lpcm", "--against", "in")
+    old = files("in").get(change, bytes(16))
+    save(f"in/{change}", old[:2] + b"\x00\x31" + old[4:])
+    assert change in lpcm("verify", "a.lpcm", "--against", "in", status=1)
+
+
+def test_verify_does_not_pass_over_dropped_fields(lpcm):
+    lpcm("encode", save("0.bin", cloud()), "-o", "a.lpcm", "--fields", "x,y,z")
+    assert "intensity" in lpcm("verify", "a.lpcm", "--against", "0.bin", status=1)
+    lpcm("verify", "a.lpcm", "--against", "0.bin", "--fields", "x,y,z")
+
+
+def test_bench_measures_every_codec_after_a_real_decode(lpcm):
+    write_drive(Path("in"), 2, SMALL)
+    rows = {
+        row["codec"]: row for row in json.loads(lpcm("bench", "in", "--preset", "fast", "--max-error", "2mm", "--json"))
+    }
+    assert list(rows) == ["LPCM fast", "LAZ", "Draco 10"]
+    assert all(0.5 < row["max_error_mm"] < 2.01 for row in rows.values())
+    assert rows["LPCM fast"]["bpp"] < rows["LAZ"]["bpp"]

@@ -1,0 +1,118 @@
+"""Real scans, from the folder that LPCM_DATA names."""
+
+import io
+from pathlib import Path
+
+import laspy
+import numpy as np
+import pytest
+from plyfile import PlyData
+from pypcd4 import PointCloud
+from samples import files, raw, written
+from test_bags import contents
+
+from lpcm_core import Reader
+from lpcm_core.poses import moved
+from lpcm_tools.files.inputs import read_scans
+from lpcm_tools.odometry import with_estimated_poses
+
+# Whole-file bits a point, lossless with every field, that each set stays under.
+SIZES = {
+    "kitti-city": 11.9, "kitti-pcd": 11.5, "semantickitti/sequences/00": 14.8, "hesai64": 22.5, "hesai40-dual": 5.0,
+    "vlp16": 15.6, "hdl32": 8.2, "robosense32": 10.2, "ouster128-bag": 14.5, "ouster64-mcap": 14.0,
+    "ouster64-keyframes": 8.6, "nuscenes": 55.2, "argoverse": 61.9, "livox": 20.6,
+}  # fmt: skip
+
+
+def values(path):
+    """What a file that need not come back byte for byte holds, by public readers."""
+    head = path.read_bytes()[:2000]
+    if path.suffix == ".pcd" and b"DATA binary\n" not in head:
+        return head.partition(b"\nDATA")[0], raw(PointCloud.from_path(path).pc_data)
+    if path.suffix == ".ply" and b"format ascii" in head:
+        return [raw(element.data) if element.name == "vertex" else repr(element.data) for element in PlyData.read(path)]
+    if path.suffix == ".laz":
+        cloud = laspy.read(path)
+        records = [*cloud.vlrs, *(cloud.evlrs or [])]
+        return (
+            head[:227],
+            raw(cloud.points.array),
+            [vlr.record_data_bytes() for vlr in records if vlr.user_id != "copc"],
+        )
+    return contents(path)
+
+
+def assert_restored(lpcm, source):
+    lpcm("encode", source, "-o", "a.lpcm", "--force")
+    lpcm("decode", "a.lpcm", "-o", out := Path(f"out-{source.name}"))
+    before = files(source) if source.is_dir() else {source.name: source.read_bytes()}
+    assert before.keys() == (after := files(out)).keys()
+    for name in (name for name in before if before[name] != after[name]):
+        assert values((source if source.is_dir() else source.parent) / name) == values(out / name), name
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_a_set_comes_back_and_is_small(lpcm, data, name):
+    assert_restored(lpcm, data / name)
+    lpcm("encode", data / name, "-o", "scans.lpcm", "--scans-only")
+    points = sum(np.isfinite(scan.xyz()).all(axis=1).sum() for scan in read_scans("scans.lpcm"))
+    assert 8 * Path("scans.lpcm").stat().st_size / points < SIZES[name]
+
+
+@pytest.mark.parametrize("format", ["las", "pcd", "ply"])
+def test_other_tools_files_come_back(lpcm, data, format):
+    for path in sorted((data / "formats" / format).iterdir()):
+        if not path.stat().st_size:
+            assert "empty" in lpcm("encode", path, "-o", "none.lpcm", status=1)
+            continue
+        assert_restored(lpcm, path)
+        if format == "las" and len(cloud := laspy.read(path)) >= 10_000:
+            cloud.write(file := io.BytesIO(), do_compress=True)
+            assert Path("a.lpcm").stat().st_size <= len(file.getvalue()), path.name
+
+
+def test_copc_is_kept_whole_unless_only_scans_are_asked_for(lpcm, data):
+    path = next((data / "formats/las").glob("*.copc.laz"))
+    for name, options in (("whole", []), ("points", ["--scans-only"])):
+        lpcm("encode", path, "-o", f"{name}.lpcm", *options)
+        lpcm("decode", f"{name}.lpcm", "-o", name)
+    assert files("whole") == {path.name: path.read_bytes()}
+    assert raw((plain := laspy.read(Path("points", path.name))).points.array) == raw(laspy.read(path).points.array)
+    assert not plain.vlrs.get_by_id("copc")
+
+
+def test_the_map_is_the_one_that_poses_and_tr_give(lpcm, data):
+    folder = data / "semantickitti/sequences/00"
+    lpcm("encode", folder, "-o", "a.lpcm")
+    lpcm("map", "a.lpcm", "-o", "map.npy")
+    square = lambda numbers: np.vstack([np.reshape(numbers, (3, 4)), [0, 0, 0, 1]])  # noqa: E731
+    tr, poses = (
+        square(np.array((folder / "calib.txt").read_text().split("Tr:")[1].split(), float)),
+        np.loadtxt(folder / "poses.txt"),
+    )
+    scans = {
+        int(path.stem): np.fromfile(path, "f4").reshape(-1, 4)[:, :3] for path in sorted(folder.glob("velodyne/*"))
+    }
+    expected = np.concatenate([moved(xyz, np.linalg.inv(tr) @ square(poses[n]) @ tr) for n, xyz in scans.items()])
+    assert np.linalg.norm(next(read_scans("map.npy")).xyz() - expected, axis=1).max() < 1e-4
+
+
+def test_odometry_agrees_with_oxts(data):
+    scans = list(read_scans(data / "kitti-city"))
+    given, found = (np.array([scan.pose for scan in each]) for each in (scans, with_estimated_poses(scans)))
+    first, second = (poses[:, :3, 3] - poses[:, :3, 3].mean(axis=0) for poses in (given, found))
+    u, _, v = np.linalg.svd(second.T @ first)
+    assert np.sqrt(((second @ u @ v - first) ** 2).sum(axis=1).mean()) < 0.2
+    steps = [(np.linalg.inv(poses[:-1]) @ poses[1:])[:, :3, 3] for poses in (given, found)]
+    assert np.median(np.linalg.norm(steps[0] - steps[1], axis=1)) < 0.05
+
+
+@pytest.mark.parametrize("name", ["vlp16", "hdl32", "hesai40-dual", "ouster64-mcap", "argoverse"])
+def test_best_gains_on_sensors_that_it_never_saw(data, name):
+    scans = list(read_scans(data / name))
+    blobs = (
+        written(scans, max_error=0.002, fields="x,y,z"),
+        written(scans, "best", 0.002, fields="x,y,z", coder="neural"),
+    )
+    fast, best = (np.ptp(Reader(io.BytesIO(blob)).archive.index.gops[["offset", "end"]].tolist()) for blob in blobs)
+    assert best < 0.95 * fast
