@@ -12,17 +12,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function, **changes: bool) -> Function:
+def kernel(function: Function) -> Function:
     """Compile `function` to exact IEEE 754 arithmetic that releases the GIL, and cache it on disk."""
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS | changes)(function))
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # no folder to cache in
-        return cast(Function, numba.njit(**_OPTIONS | changes)(function))
-
-
-def blas_kernel(function: Function) -> Function:
-    """A kernel that calls `np.dot`, which needs numba's runtime."""
-    return kernel(function, _nrt=True)
+        return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:

@@ -36,7 +36,9 @@ class Lattice:
         return scaled
 
     def values(self, indices: np.ndarray) -> np.ndarray:
-        values = np.multiply(indices, self.multiplier, dtype=np.float64)
+        values = indices.astype(np.float64)
+        if self.multiplier != 1:
+            values *= self.multiplier
         if self.divisor != 1:
             values /= self.divisor
         if self.offset:

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from samples import cloud, drive, raw, read, scan, written
 
 import lpcm_core as lpcm
 from lpcm_core.container import records
@@ -18,6 +17,7 @@ from lpcm_core.container.framing import seal
 from lpcm_core.contracts import HOLE
 from lpcm_core.registry import Plugin, hookimpl, installed, registry
 from lpcm_tools.summary import summarise
+from samples import cloud, drive, raw, read, scan, written
 
 
 @pytest.fixture

@@ -10,12 +10,12 @@ from mcap.reader import make_reader
 from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
-from samples import cloud, drive, files, raw, save
 
 from lpcm_core import Reader
 from lpcm_plugins.formats.bags.clouds import CLOUD, header_of, serialised, types_of
 from lpcm_tools.demo import write_drive
 from lpcm_tools.simulator import SimulatedSensor
+from samples import cloud, drive, files, raw, save
 
 SECOND, WEEKS = 10**9, 3 * 7 * 86400 * 10**9
 TF, ODOMETRY, TEXT = "tf2_msgs/msg/TFMessage", "nav_msgs/msg/Odometry", "std_msgs/msg/String"

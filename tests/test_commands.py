@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
-from samples import SMALL, cloud, files, save
 
 from lpcm_tools.demo import write_drive
+from samples import SMALL, cloud, files, save
 
 
 def test_the_demo_says_that_its_data_is_synthetic(lpcm):

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import cloud, drive, files, raw, read, save, written
 
 import lpcm_core
 from lpcm_core import LpcmError, Reader, Scan, Writer
@@ -24,6 +23,7 @@ from lpcm_core.container.records import Type
 from lpcm_core.pipeline.decoder import GopDecoder
 from lpcm_core.storage import Sink
 from lpcm_tools.recovering import recover
+from samples import cloud, drive, files, raw, read, save, written
 
 PRESETS = {"fast": {}, "best": {"coder": "neural"}, "paper": {}}
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from plyfile import PlyData, PlyElement
 from pypcd4 import PointCloud
-from samples import cloud, drive, files, raw, save, xyz
 
 from lpcm_core import Reader
 from lpcm_tools.files.inputs import read_scans
+from samples import cloud, drive, files, raw, save, xyz
 
 
 def pcd(body, fields="x y z", size="4 4 4", type="F F F", count="1 1 1", points=2, data="binary", grid=None):

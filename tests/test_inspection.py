@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import SMALL, drive, files, save, written
 
 from lpcm_core.registry import registry
 from lpcm_tools.demo import write_drive
+from samples import SMALL, drive, files, save, written
 
 EXAMPLE = Path(__file__).parents[1] / "plugins" / "example"
 

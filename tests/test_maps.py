@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import tifffile
 from matplotlib.image import imread
-from samples import SMALL, cloud, drive, save, written
 from scipy.spatial import KDTree
 
 from lpcm_core import Reader, Scan
@@ -20,6 +19,7 @@ from lpcm_tools.files.inputs import read_scans
 from lpcm_tools.maps import Selection, world_scans
 from lpcm_tools.maps.rasters import rasterise
 from lpcm_tools.simulator import SimulatedSensor, Street, simulate_drive
+from samples import SMALL, cloud, drive, save, written
 
 
 def world(scans):

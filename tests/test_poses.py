@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from samples import cloud, save
 from scipy.spatial.transform import Rotation
 
 from lpcm_core import Reader
+from samples import cloud, save
 
 CAMERA_FROM_LIDAR = np.array([[0, -1, 0, 0.1], [0, 0, -1, -0.08], [1, 0, 0, -0.3], [0, 0, 0, 1.0]])
 UTM = np.array([691000.123456, 4500000.654321, 100])

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from samples import drive, raw, read, written
 
 import lpcm_core as lpcm
 from lpcm_core.contracts import HOLE, Role
@@ -22,6 +21,7 @@ from lpcm_tools.images import as_coded
 from lpcm_tools.odometry import with_estimated_poses
 from lpcm_tools.simulator import SimulatedSensor
 from lpcm_tools.summary import summarise
+from samples import drive, raw, read, written
 
 QUIET = SimulatedSensor(32, 1024, noise_m=0.002)
 

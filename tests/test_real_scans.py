@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from plyfile import PlyData
 from pypcd4 import PointCloud
-from samples import files, raw, written
-from test_bags import contents
 
 from lpcm_core import Reader
 from lpcm_core.poses import moved
 from lpcm_tools.files.inputs import read_scans
 from lpcm_tools.odometry import with_estimated_poses
+from samples import files, raw, written
+from test_bags import contents
 
 # Whole-file bits a point, lossless with every field, that each set stays under.
 SIZES = {

@@ -12,10 +12,10 @@ import pytest
 import torch
 from distributed import Client, LocalCluster
 from moto.server import ThreadedMotoServer
-from samples import SMALL, drive, files, raw, save, written
 
 from lpcm_core import LpcmError, Reader, Writer
 from lpcm_tools.demo import write_drive
+from samples import SMALL, drive, files, raw, save, written
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from samples import SMALL, drive, files
 
 from lpcm_core.contracts import Role
 from lpcm_plugins.coders import neural
@@ -18,6 +17,7 @@ from lpcm_tools.training import loop
 from lpcm_tools.training.coder import CoderTask, bits_of
 from lpcm_tools.training.flow import FlowTask
 from lpcm_tools.training.segmenter import SegmenterTask
+from samples import SMALL, drive, files
 
 TOLERANCE = 0.03  # RMS, in units of 1.0: the integer runtime rounds each activation to 1/128
 

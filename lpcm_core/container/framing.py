@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from construct import Construct, ConstructError
+from zlib_ng.zlib_ng import crc32
 
 from .. import limits
 from ..errors import DamagedError, LpcmError, require
@@ -44,11 +45,11 @@ def parse(layout: Construct, data: bytes) -> Any:
 
 
 def _checked(data: bytes) -> bytes:
-    return data + records.Checksum.build(zlib.crc32(data))
+    return data + records.Checksum.build(crc32(data))
 
 
 def _is_whole(data: bytes) -> bool:
-    return zlib.crc32(data) == 0x2144DF1C  # the CRC-32 of any bytes followed by their own
+    return crc32(data) == 0x2144DF1C  # the CRC-32 of any bytes followed by their own
 
 
 def seal(type: int, body: bytes) -> bytes:

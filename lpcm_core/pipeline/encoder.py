@@ -13,7 +13,6 @@ from ..container.resources import Resource, StoredTrack, Template
 from ..container.streams import pack_streams
 from ..contracts import Reference
 from ..errors import LpcmError
-from ..jit import kernel
 from ..lattice import sample_of
 from ..poses import moved
 from ..registry import Chosen
@@ -81,21 +80,15 @@ def coding_order(size: int, settings: Settings) -> Iterator[tuple[int, tuple[int
         yield from between(0, size - 1)
 
 
-@kernel
-def _extent(values: np.ndarray) -> tuple[int, int]:
-    """The least and the greatest finite float64, given and returned as ordered bits so that the loop is vectorised."""
-    least, greatest = np.int64(0x7FF0000000000000), np.int64(-0x7FF0000000000001)
-    for i in range(len(values)):
-        bits = values[i] ^ (values[i] >> 63 & 0x7FFFFFFFFFFFFFFF)
-        finite = values[i] & 0x7FFFFFFFFFFFFFFF < 0x7FF0000000000000
-        least, greatest = min(least, bits if finite else least), max(greatest, bits if finite else greatest)
-    return int(least), int(greatest)
+def _extent(values: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest finite value."""
+    least, greatest = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    return _extent(values[np.isfinite(values)]) if least == -np.inf or greatest == np.inf else (least, greatest)
 
 
 def world_box(xyz: np.ndarray, scan: Scan, margin: float) -> np.ndarray:
     """(2, 3) corners around the finite points among (3, N) scaled coordinates, after the scan's offset and pose."""
-    bits = np.array([_extent(axis.view(np.int64)) for axis in xyz]).T
-    box = np.ascontiguousarray(bits ^ (bits >> 63 & 0x7FFFFFFFFFFFFFFF)).view(np.float64)
+    box = np.array([_extent(axis) for axis in xyz]).T
     if (box[0] > box[1]).any():
         return np.array([[np.inf] * 3, [-np.inf] * 3])
     box = box.clip(-1e300, 1e300) + scan.track.offset

@@ -8,7 +8,7 @@ import numpy as np
 from .. import limits
 from ..contracts import Placement, Role
 from ..errors import require
-from ..jit import kernel
+from ..moving import gathered, scatter
 from ..wire import Packer
 from .bits import from_ordered, ordered, rounded, signed, widened
 from .corrections import read_exact, write_exact
@@ -35,12 +35,6 @@ class Rule:
     earlier: tuple[int, ...] = ()  # the columns whose planes help the coder
     bytewise: bool = False  # each byte is a quantity of its own, as in a packed colour
     apart: bool = False  # points with no range have an image of their own, and no trend
-
-
-@kernel
-def _scatter(values: np.ndarray, cells: np.ndarray, plane: np.ndarray) -> None:
-    for i in range(len(cells)):
-        plane[np.uint32(cells[i])] = values[i]
 
 
 def is_constant(values: np.ndarray) -> bool:
@@ -95,10 +89,9 @@ class FieldWriter:
         return plane
 
     def _image(self, role: int, values: np.ndarray, earlier: list[np.ndarray], apart: bool = False) -> np.ndarray:
-        narrow = values.astype(np.int32)
-        wide = values.itemsize == 8 and (narrow != values).any()
+        wide = values.itemsize == 8 and not -(1 << 31) <= values.min() <= values.max() < 1 << 31
         plane = np.zeros(self.placement.occupied.shape, INT64 if wide else np.int32)
-        _scatter(values if wide else narrow, self.placement.cells, plane.ravel())
+        scatter(values.astype(plane.dtype, copy=False), self.placement.cells, plane.ravel())
         for mask in _masks(self.placement, apart):
             self.planes.field(role, plane, mask, earlier, self.placement)
         return plane.astype(np.int32, copy=False)
@@ -161,7 +154,8 @@ class FieldReader(dict[int, np.ndarray]):
         plane, *voids = (planes.field(role, mask, helpers, self._placement) for mask in _masks(self._placement, apart))
         plane = plane + voids[0] if voids else plane
         self[index] = plane.astype(np.int32, copy=False)
-        values = mapping.values(plane.take(cells) + predicted if trend else plane.take(cells), type)
+        indices = gathered(plane.reshape(1, -1), cells)[0]
+        values = mapping.values(indices + predicted if trend else indices, type)
         if isinstance(mapping, Decimals):
             read_exact(planes, role, [values])
         return values

@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from ..errors import require
+from ..jit import kernel
 from ..lattice import SHARE, Lattice, find_lattice, sample_of
 from ..wire import Cursor, Packer
 from .bits import from_ordered, ordered, rounded
@@ -42,6 +43,17 @@ class Steps:
         packer.count(Tag.STEPS).integers([self.base, self.stride])
 
 
+@kernel
+def _nearest(values: np.ndarray, offset: float, scale: float, indices: np.ndarray) -> bool:
+    """`Lattice.indices` in one pass, for the common case. False if one does not fit 32 bits."""
+    strays = 0
+    for i in range(len(values)):
+        index = np.rint((values[i] - offset) * scale)
+        strays += not abs(index) < 2**31
+        indices[i] = np.int32(index if abs(index) < 2**31 else 0.0)
+    return not strays
+
+
 @dataclass(frozen=True)
 class Decimals:
     """Floats on a lattice."""
@@ -49,6 +61,8 @@ class Decimals:
     lattice: Lattice
 
     def indices(self, values: np.ndarray) -> np.ndarray:
+        if values.dtype == np.float32 and _nearest(values, self.lattice.offset, 1 / self.lattice.step, found := np.empty(len(values), np.int32)):
+            return found
         return self.lattice.indices(values).astype(np.int64)
 
     def values(self, indices: np.ndarray, type: np.dtype) -> np.ndarray:

@@ -1,10 +1,10 @@
 """One part of a frame, both ways: grid, guides, ranges, corrections, fields, hashes."""
 
-import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from .. import limits
 from ..contracts import Cloud, Grid, Layout, Placement, Predictor, Reference, Role
@@ -62,7 +62,7 @@ def chosen(columns: Sequence[np.ndarray], placement: Placement) -> Sequence[np.n
 def _hash(columns: Sequence[np.ndarray]) -> int:
     crc = 0
     for column in columns:
-        crc = zlib.crc32(column.view(f"u{column.itemsize}").astype(f"<u{column.itemsize}", copy=False).data, crc)
+        crc = crc32(column.view(f"u{column.itemsize}").astype(f"<u{column.itemsize}", copy=False).data, crc)
     return crc
 
 

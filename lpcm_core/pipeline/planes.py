@@ -36,6 +36,12 @@ def _is_constant(values: np.ndarray, mask: np.ndarray, value: int) -> bool:
     return True
 
 
+@kernel
+def _clear_outside(mask: np.ndarray, values: np.ndarray) -> None:
+    for i in range(len(values)):
+        values[i] = values[i] if mask[i] else 0
+
+
 def _layer_context(layer: int, below: np.ndarray, mask: np.ndarray, whole: Context) -> Context:
     """The context of one layer of an image: an echo is guided by the layer `below` it, not by the predictors."""
     guides = (np.where(mask[layer - 1], below, np.int32(HOLE)),) if layer else whole.guides
@@ -114,7 +120,7 @@ class PlaneWriter:
     def _encoded(self, plane: np.ndarray, context: Context) -> bytes | bytearray:
         values = plane.ravel()
         mask = np.ones(plane.size, bool) if context.mask is None else context.mask.ravel()
-        count = np.count_nonzero(mask)
+        count = plane.size if context.mask is None else np.count_nonzero(mask)
         first = int(values[mask.argmax()]) if count else 0
         if _is_constant(values, mask, first):
             return Packer([Mode.CONSTANT]).integers([first]) if first else b""
@@ -184,10 +190,10 @@ class PlaneReader:
 
     def _decoded(self, mode: int | None, stream: Cursor, context: Context) -> np.ndarray:
         if mode == Mode.CODED:
-            plane = self._coder.decode(stream.rest(), context)
+            plane = np.require(self._coder.decode(stream.rest(), context), requirements="CW")
             require(plane.shape == context.shape and plane.dtype == np.int32, "a coder gave a plane of another shape")
             if context.mask is not None:
-                plane *= context.mask
+                _clear_outside(context.mask.ravel(), plane.ravel())
         else:
             plane = np.zeros(context.shape, np.int32)
             if mode is not None:

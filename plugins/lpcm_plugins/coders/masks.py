@@ -3,64 +3,77 @@
 import numpy as np
 
 from lpcm_core.errors import require
-from lpcm_core.jit import kernel
+from lpcm_core.jit import inline, kernel
 
-PATTERNS = 1 << 10
+BLOCK = 8  # cells that one flag can stand for, where all around them is alike
+FLAGS, SEEKING, PATTERNS = 1024, 1056, 1184  # where two further kinds of pattern start, and their end
 SLOWEST = 7  # a probability moves by 1 / 2^shift of its error, and the shift grows to this with use
-PAD = 2
+PAD, ALL = 8, 0x0101010101010101
+SHIFTS = np.array([min(max(uses, 1).bit_length(), SLOWEST) for uses in range(256)], np.uint8)
+LOW, HIGH, CODE, COUNT = range(4)
+
+
+@inline
+def _code(bit: int, pattern: int, state: tuple[int, int, int, int], odds: np.ndarray, data: np.ndarray, decoding: bool) -> tuple[int, tuple[int, int, int, int]]:
+    """One step of a binary arithmetic coder that needs no carry. `odds` holds probability << 8 | uses."""
+    low, high, code, count = state
+    entry = np.int64(odds[np.uint32(pattern)])
+    one, uses = entry >> 8, min((entry & 255) + 1, 255)
+    middle, shift = low + ((high - low) * one >> 16), np.int64(SHIFTS[np.uint32(uses)])
+    bit = int(code <= middle) if decoding else bit
+    low, high = (low, middle) if bit else (middle + 1, high)
+    odds[np.uint32(pattern)] = (one + (65535 - one >> shift) if bit else one - (one >> shift)) << 8 | uses
+    while (low ^ high) >> 24 == 0:
+        if decoding:
+            code = (code << 8 | (np.int64(data[count]) if count < len(data) else 0)) & 0xFFFFFFFF
+        else:
+            data[count] = low >> 24
+        low, high, count = low << 8 & 0xFFFFFFFF, (high << 8 | 255) & 0xFFFFFFFF, count + 1
+    return bit, (low, high, code, count)
 
 
 @kernel
-def _code(
-    rows: np.ndarray, data: np.ndarray, decoding: bool, odds: np.ndarray, uses: np.ndarray, patterns: np.ndarray
-) -> int:
-    """A binary arithmetic coder that needs no carry. `rows` is the mask with PAD cells above and to each side.
+def _walk(rows: np.ndarray, words: np.ndarray, columns: int, data: np.ndarray, decoding: bool, odds: np.ndarray) -> int:
+    """`rows` is the mask with two rows above and PAD cells to each side, and `words` the same by eights.
 
     Returns the number of bytes written or read.
     """
-    low, high, code, count = 0, 0xFFFFFFFF, 0, 0
-    while decoding and count < 4:
-        code, count = code << 8 | (int(data[count]) if count < len(data) else 0), count + 1
-    for row in range(PAD, len(rows)):
-        line, up, far, left = rows[row, PAD:], rows[row - 1], rows[row - 2], 0
-        for j in range(len(patterns)):
-            patterns[j] = (up[j] & up[j + 4]) | up[j + 1] << 1 | up[j + 2] << 2 | up[j + 3] << 3 | far[j + 2] << 4
-        for j in range(len(patterns)):
-            pattern = np.uint32(int(patterns[j]) << 5 | left & 15 | 16 * (left >> 4 == 255 * (left & 1)))
-            one = int(odds[pattern])
-            middle = low + ((high - low) * one >> 16)
-            bit = int(code <= middle) if decoding else int(line[j])
-            line[j], left = bit, (left << 1 | bit) & 4095
-            shift = SLOWEST
-            if uses[pattern] < 1 << SLOWEST - 1:
-                uses[pattern] += 1
-                shift = 1
-                while uses[pattern] >> shift:
-                    shift += 1
-            if bit:
-                high, odds[pattern] = middle, one + (65535 - one >> shift)
-            else:
-                low, odds[pattern] = middle + 1, one - (one >> shift)
-            while (low ^ high) >> 24 == 0:
-                if decoding:
-                    code = (code << 8 | (int(data[count]) if count < len(data) else 0)) & 0xFFFFFFFF
-                else:
-                    data[count] = low >> 24
-                low, high, count = low << 8 & 0xFFFFFFFF, (high << 8 | 255) & 0xFFFFFFFF, count + 1
+    code = 0
+    for at in range(4 * decoding):
+        code = code << 8 | (np.int64(data[at]) if at < len(data) else 0)
+    state = (0, 0xFFFFFFFF, code, 4 * decoding)
+    for row in range(2, len(rows)):
+        line, up, far, left, calm = rows[row, PAD:], rows[row - 1, PAD - 2 :], rows[row - 2, PAD:], 0, 0
+        for start in range(0, columns, BLOCK):
+            word, last, changed = np.uint32(start // BLOCK + 1), left & 1, 0
+            above = words[row - 1, word]
+            if left & 15 == 15 * last and start + BLOCK <= columns:
+                pattern = FLAGS + 2 * last + (above == ALL * last) + 4 * calm + 16 * (words[row - 2, word] == ALL * last)
+                changed, state = _code(int(words[row, word] != ALL * last), pattern, state, odds, data, decoding)
+                calm = (calm << 1 | changed) & 3
+                if not changed:
+                    words[row, word], left = ALL * last, (left << BLOCK | 255 * last) & 4095
+                    continue
+            for j in range(np.uint32(start), np.uint32(min(start + BLOCK, columns))):
+                around = (up[j] & up[j + 4]) | up[j + 1] << 1 | up[j + 2] << 2 | up[j + 3] << 3 | far[j] << 4
+                pattern = np.int64(around) << 5 | left & 15 | 16 * (left >> 4 == 255 * (left & 1))
+                if changed:  # the block's first change is still to come
+                    pattern = SEEKING + (np.int64(around) >> 1 & 7) * 16 + 2 * (np.int64(j) - start) + last
+                bit, state = _code(np.int64(line[j]), pattern, state, odds, data, decoding)
+                line[j], left, changed = bit, (left << 1 | bit) & 4095, changed & (bit == last)
     if not decoding:
-        data[count] = high >> 24
-    return count - 3 if decoding else count + 1
+        data[state[COUNT]] = state[HIGH] >> 24
+    return state[COUNT] - 3 if decoding else state[COUNT] + 1
 
 
 def _run(mask: np.ndarray | int, shape: tuple[int, ...], data: np.ndarray, decoding: bool) -> tuple[np.ndarray, int]:
-    rows = np.zeros((shape[0] + PAD, shape[1] + 2 * PAD), np.uint8)
-    rows[PAD:, PAD:-PAD] = mask
-    odds, uses = np.full(PATTERNS, 1 << 15, np.uint16), np.zeros(PATTERNS, np.uint8)
-    return rows[PAD:, PAD:-PAD], _code(rows, data, decoding, odds, uses, np.empty(shape[1], np.uint8))
+    rows = np.zeros((shape[0] + 2, -(-shape[1] // BLOCK) * BLOCK + 2 * PAD), np.uint8)
+    (inner := rows[2:, PAD : PAD + shape[1]])[:] = mask
+    return inner, _walk(rows, rows.view(np.int64), shape[1], data, decoding, np.full(PATTERNS, 1 << 23, np.uint32))
 
 
 def encode_mask(mask: np.ndarray) -> bytes:
-    data = np.empty(4 * mask.size + 8, np.uint8)  # one bit can shift out all four bytes
+    data = np.empty(5 * mask.size + 8, np.uint8)  # one bit can shift out all four bytes
     return data[: _run(mask, mask.shape, data, False)[1]].tobytes()
 
 

@@ -25,7 +25,7 @@ def shape(
     planes: np.ndarray, step: int, anchors: np.ndarray, outputs: np.ndarray, scales: np.ndarray, bells: np.ndarray
 ) -> None:
     """From the network's (3 * K, lanes) outputs to (K + 1, 3, lanes) bells. The last holds the sum of the weights."""
-    predicted, total, lanes = tap(planes, step, Plane.PREDICTED.value, 0, 0), bells[-1, WEIGHT], outputs.shape[1]
+    predicted, total, lanes = tap(planes, step, Plane.PREDICTED.value, 0, 0), bells[-1, WEIGHT], bells.shape[2]
     for i in range(lanes):
         total[i] = 0
     for k in range(len(anchors)):

@@ -11,6 +11,7 @@ from lpcm_core.errors import require
 from lpcm_core.jit import kernel
 from lpcm_core.wire import Cursor, Packer
 
+from ..networks.products import FEWEST_COLUMNS
 from ..networks.runtime import Dense, run_dense
 from ..networks.weights import shipped
 from . import mixture, model
@@ -88,7 +89,8 @@ def _run(mode: int, wave: np.ndarray, least: int, size: int, walk: Walk, network
 
 def _pass(design: Design, context: Context, channels: int, encoding: bool, data: bytes = b"") -> _Pass:
     steps, lanes = wave_shape(context.shape)
-    reals = [np.empty(shape, np.float32) for shape in ((channels, lanes), lanes, (len(design.anchors) + 1, 3, lanes))]
+    shapes = (channels, max(lanes, FEWEST_COLUMNS)), lanes, (len(design.anchors) + 1, 3, lanes)
+    reals = [np.zeros(shape, np.float32) for shape in shapes]
     work, spans = np.empty((6, lanes), np.int32), np.empty((steps * encoding, 2, lanes), np.int32)
     stream = np.full(lanes, LOWEST_STATE), np.frombuffer(bytearray(data), np.uint8)
     return _Pass(planes_for(context), design.features, design.anchors, *reals, work, spans, *stream)
@@ -113,7 +115,7 @@ def examples(design: Design, plane: np.ndarray, context: Context) -> tuple[np.nd
     anchors = [
         np.where((values := at(taps)) == np.iinfo(np.int32).min, 0, values - predicted) for taps in design.anchors
     ]
-    features = p.channels.reshape(len(wave), -1, wave.shape[1])[steps, :, lanes].astype(np.int16)
+    features = p.channels.reshape(len(wave), len(design.features), -1)[steps, :, lanes].astype(np.int16)
     return features, np.column_stack([*anchors, scales, wave[steps, lanes] - predicted]).astype(np.float32)
 
 

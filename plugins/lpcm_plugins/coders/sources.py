@@ -27,9 +27,9 @@ class Source(NamedTuple):
 
 def _padded(data: bytes, type: str) -> np.ndarray:
     size = np.dtype(type).itemsize
-    return np.frombuffer(bytearray(data) + bytes(size * (BATCH + 3) - len(data) % size), f"<{type}").astype(
-        type, copy=False
-    )
+    padded = np.zeros(len(data) // size + BATCH + 3, f"<{type}")
+    padded.view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)
+    return padded.astype(type, copy=False)
 
 
 def rans_source(states: np.ndarray, words: bytes, slots: np.ndarray, entries: np.ndarray, raw: bytes) -> Source:

@@ -107,7 +107,7 @@ def tap(planes: np.ndarray, step: int, plane: int, rows: int, columns: int) -> n
 def gather(planes: np.ndarray, step: int, features: np.ndarray, inverse_scales: np.ndarray, out: np.ndarray) -> None:
     """Fill the first rows of `out` (channels, lanes) with each lane's features."""
     for index in range(len(features)):
-        kind, line = features[index, 0], out[index]
+        kind, line = features[index, 0], out[index, : len(inverse_scales)]
         first = tap(planes, step, features[index, 1], features[index, 2], features[index, 3])
         second = tap(planes, step, features[index, 4], features[index, 5], features[index, 6])
         for i in range(len(line)):

@@ -1,23 +1,24 @@
-"""Runs a network. Its integers ride in float32, so that BLAS can multiply them exactly."""
+"""Runs a network. Its integers ride in float32, which holds every sum exactly."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from lpcm_core.errors import require
-from lpcm_core.jit import blas_kernel, kernel
+from lpcm_core.jit import kernel
 
+from .products import FEWEST_COLUMNS, multiply
 from .weights import LARGEST, Layer, Network
 
 F = np.float32
 
 
-@blas_kernel
+@kernel
 def _apply(
     matrix: np.ndarray, biases: np.ndarray, shift: int, hidden: bool, inputs: np.ndarray, out: np.ndarray
 ) -> None:
     """One layer on (channels, N) inputs. A hidden layer's outputs are not negative."""
-    np.dot(matrix, inputs, out)
+    multiply(matrix, inputs, out)
     scale, least = F(1) / F(1 << shift), F(0 if hidden else -LARGEST)
     for channel in range(len(out)):
         line, bias = out[channel], biases[channel]
@@ -77,7 +78,7 @@ def _convolve(
         form[5],
         form[6],
     )
-    phases, columns = image.shape[1], patches.shape[1]
+    phases, columns = image.shape[1], out.shape[2] // up_columns
     for row in range(out.shape[1] // up_rows):
         for tap in range(len(patches)):
             channel, dy, dx = tap // (height * width), tap // width % height, tap % width
@@ -104,7 +105,7 @@ def _layer(layer: Layer, sources: list[np.ndarray], hidden: bool) -> np.ndarray:
         start += len(source)
     out = np.empty((layer.channels, rows * layer.up[0], columns * layer.up[1]), F)
     form = np.array([height, width, down, *layer.up, layer.shift, hidden])
-    work = np.empty((layer.matrix.shape[1], columns), F), np.empty((outputs, columns), F)
+    work = (np.zeros((size, max(columns, FEWEST_COLUMNS)), F) for size in (layer.matrix.shape[1], outputs))
     _convolve(layer.matrix, layer.biases.astype(F), form, image, *work, out)
     return out
 

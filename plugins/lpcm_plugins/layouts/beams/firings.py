@@ -52,14 +52,23 @@ def is_organised(model: Model, keying: Keying, count: int) -> bool:
 def _sweep_keys(azimuths: np.ndarray, rows: np.ndarray, turn: int, spin: int, timed: bool, keys: np.ndarray) -> int:
     """Steps along the spin from an origin, which is returned. If the points are in time order, whole turns count too."""
     origin, latest, started = 0, 0, False
+    if not timed:  # the same keys, with no point waiting for the one before
+        for i in range(len(rows)):
+            if rows[i] >= 0:
+                origin = spin * np.int64(np.rint(azimuths[i]))
+                break
+        for i in range(len(rows)):
+            steps = spin * np.rint(azimuths[i]) - origin
+            keys[i] = np.int32(steps - turn * np.floor((steps + 0.5) * (1 / turn))) if rows[i] >= 0 else -1
+        return int(origin)
     for i in range(len(rows)):
         keys[i] = -1
         if rows[i] >= 0:
             steps = spin * np.int64(np.rint(azimuths[i]))
             if not started:
-                origin, latest, started = steps - turn // 4 if timed else steps, turn // 4 if timed else turn // 2, True
+                origin, latest, started = steps - turn // 4, turn // 4, True
             key = steps - origin
-            lowest = latest - turn // 4 if timed else 0
+            lowest = latest - turn // 4
             while key < lowest:
                 key += turn
             while key >= lowest + turn:

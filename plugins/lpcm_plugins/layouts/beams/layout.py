@@ -10,6 +10,7 @@ import numpy as np
 from lpcm_core.contracts import Cloud, Grid, Placement, Role
 from lpcm_core.errors import require
 from lpcm_core.lattice import sample_of
+from lpcm_core.moving import gathered
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 from lpcm_core.wire import Packer
 
@@ -33,6 +34,7 @@ HOLDING_SHARE = 0.98  # of the share of the fitted scan that lay on rays
 class Beams:
     def __init__(self) -> None:
         self.data = b""
+        self.habits: Habits | None = None  # only an encoder has them
 
     def having(self, model: Model, habits: Habits | None = None) -> Self:
         fitted = type(self)()
@@ -41,7 +43,6 @@ class Beams:
         return fitted
 
     model: Model
-    habits: Habits | None
 
     def fit(self, cloud: Cloud) -> Iterator[Self]:
         from .fit.sensor import fit_sensor  # a decoder never needs it
@@ -52,8 +53,9 @@ class Beams:
         return self.having(Model.unpack(data))
 
     def describe(self) -> str:
+        if not self.habits:
+            return ""
         model, habits = self.model, self.habits
-        assert habits
         facts = [f"{model.rows} lasers"]
         facts += [f"ranges in {1000 * model.range_stride * model.range_unit:.3g} mm"] * bool(model.range_stride)
         facts += [f"{model.turn} azimuths"] * habits.on_steps + ["off its rays"] * (not habits.on_steps)
@@ -117,7 +119,7 @@ class Beams:
         for plane in (scan.turns, scan.sides, scan.lifts):
             if plane is not None:
                 planes.image(Role.DEPARTURE, plane, mask, centred=True)
-        measured = cast(model, scan, ranges).take(cells, axis=1)
+        measured = gathered(cast(model, scan, ranges), cells)
         signs = 0
         if void:
             signs = void_signs(cloud.xyz, measured, mask.take(cells))
@@ -140,7 +142,7 @@ class Beams:
         )
         head = replace(head, cells=replace(head.cells, turns=turns, sides=sides, lifts=lifts))
         with np.errstate(all="ignore"):
-            measured = cast(model, head.cells, ranges).take(cells, axis=1)
+            measured = gathered(cast(model, head.cells, ranges), cells)
             signs = planes.raw(Role.ROUNDING).count((1 << SIGN_BITS) - 1) if head.void else 0
             if head.rounded:
                 read_rounding(planes, measured, model.decimals)
@@ -158,7 +160,7 @@ class Beams:
         if model.mount is not None:
             xyz = mounted(xyz, model.mount)
         if head.void in (Void.ZERO, Void.NAN):
-            fill_voids(xyz, measured, scan.mask.take(cells), head.void, signs)
+            fill_voids(xyz, measured, gathered(scan.mask.reshape(1, -1), cells)[0], head.void, signs)
         return Placement(
             cells, xyz, occupied, self._grid(scan), ranges, partial(_azimuths, model, scan), model.staggers
         )

@@ -11,6 +11,7 @@ from ...trigonometry import atan2, sincos
 from .model import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model, Recipe
 
 RANGE, DEGREES, RADIANS, SINES, HORIZONTAL, PRODUCTS, DIRECTION_FIRST, DIRECTION, OFFSETS = map(int, Recipe)
+RUN = 64
 BLOCK = 256  # points whose lasers' constants are gathered together, so that the arithmetic is vectorised
 
 
@@ -121,13 +122,19 @@ def _locate(
     """`work` is (CONSTANTS, BLOCK). `out` is (3, N): range, azimuth and lift."""
     per_metre, per_radian, zero = scalars[0], scalars[1], scalars[2]
     cos, sin, radial, height, side, phase, offset = work[0], work[1], work[2], work[3], work[4], work[5], work[6]
+    filled = -2  # the one laser whose constants fill `work`, if any
     for start in range(0, len(rows), BLOCK):
         stop = start + BLOCK
         block, x, y, z = rows[start:stop], xyz[0, start:stop], xyz[1, start:stop], xyz[2, start:stop]
         ranges, azimuths, lifts = out[0, start:stop], out[1, start:stop], out[2, start:stop]
+        changes = 0
         for i in range(len(block)):
-            for constant in range(CONSTANTS):
-                work[constant, i] = lasers[np.uint32(max(block[i], 0)), constant]
+            changes += block[i] != block[0]
+        for constant in range(CONSTANTS if changes or block[0] != filled else 0):
+            line, table = work[constant], lasers[constant]
+            for i in range(len(block)):
+                line[i] = table[np.uint32(max(block[i], 0))]
+        filled = -2 if changes else block[0]
         for i in range(len(block)):
             flat = np.sqrt(max(x[i] * x[i] + y[i] * y[i] - side[i] * side[i], 0.0))
             angle = atan2(y[i] * flat - x[i] * side[i], x[i] * flat + y[i] * side[i])
@@ -143,7 +150,7 @@ def locate(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Located:
     per_radian = model.handedness * model.turn / (2 * math.pi)
     scalars = np.array([1 / model.range_unit, per_radian, per_radian * (model.axes & 3) * (math.pi / 2)])
     out = np.empty((3, len(rows)))
-    _locate(xyz, rows, model.lasers.T.copy(), scalars, np.empty((CONSTANTS, BLOCK)), out)
+    _locate(xyz, rows, np.ascontiguousarray(model.lasers), scalars, np.empty((CONSTANTS, BLOCK)), out)
     return Located(*out)
 
 
@@ -152,18 +159,27 @@ def _nearest_cones(xyz: np.ndarray, cones: np.ndarray, reach: float, follower: n
     """`cones` is (2, rows): slope and intercept. The laser that last came after the previous one is tried first."""
     x, y, z, slopes, intercepts = xyz[0], xyz[1], xyz[2], cones[0], cones[1]
     previous = np.uint32(0)
-    for i in range(len(rows)):
-        flat = np.sqrt(x[i] * x[i] + y[i] * y[i])
-        row = follower[previous]
-        miss = abs(z[i] - flat * slopes[row] - intercepts[row])
-        if not miss <= reach and flat > 0:
-            for other in range(len(slopes)):
-                distance = abs(z[i] - flat * slopes[other] - intercepts[other])
-                if distance < miss:
-                    row, miss = np.uint32(other), distance
-        rows[i] = -1
-        if miss <= reach and 0 < flat < 1e6:
-            rows[i], follower[previous], previous = row, row, row
+    for start in range(0, len(rows), RUN):
+        xs, ys, zs, run = x[start : start + RUN], y[start : start + RUN], z[start : start + RUN], rows[start : start + RUN]
+        if follower[previous] == previous:  # where points come laser by laser, a whole run is checked at once
+            slope, intercept, strays = slopes[previous], intercepts[previous], 0
+            for i in range(len(run)):
+                flat = np.sqrt(xs[i] * xs[i] + ys[i] * ys[i])
+                strays += not ((abs(zs[i] - flat * slope - intercept) <= reach) & (flat > 0) & (flat < 1e6))
+                run[i] = previous
+            if not strays:
+                continue
+        for i in range(len(run)):
+            flat, row = np.sqrt(xs[i] * xs[i] + ys[i] * ys[i]), follower[previous]
+            miss = abs(zs[i] - flat * slopes[row] - intercepts[row])
+            if not miss <= reach and flat > 0:
+                for other in range(len(slopes)):
+                    distance = abs(zs[i] - flat * slopes[other] - intercepts[other])
+                    if distance < miss:
+                        row, miss = np.uint32(other), distance
+            run[i] = -1
+            if miss <= reach and 0 < flat < 1e6:
+                run[i], follower[previous], previous = row, row, row
 
 
 def cones_of(model: Model) -> np.ndarray:

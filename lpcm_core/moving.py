@@ -1,0 +1,25 @@
+"""Moves values between points and cells. numpy's `take` checks each index, which these callers have already done."""
+
+import numpy as np
+
+from .jit import kernel
+
+
+@kernel
+def _gather(planes: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
+    for axis in range(len(out)):
+        plane, line = planes[axis], out[axis]
+        for i in range(len(cells)):
+            line[i] = plane[np.uint32(cells[i])]
+
+
+def gathered(planes: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """(k, N) values from (k, cells) planes, at int32 cells."""
+    _gather(planes, cells, out := np.empty((len(planes), len(cells)), planes.dtype))
+    return out
+
+
+@kernel
+def scatter(values: np.ndarray, cells: np.ndarray, plane: np.ndarray) -> None:
+    for i in range(len(cells)):
+        plane[np.uint32(cells[i])] = values[i]
