@@ -47,7 +47,8 @@ class Cloud:
 
     def subset(self, chosen: np.ndarray | slice) -> "Cloud":
         hints = {name: values[chosen] for name, values in self.hints.items()}
-        return replace(self, xyz=np.ascontiguousarray(self.xyz[:, chosen]), hints=hints)
+        xyz = self.xyz[:, chosen] if isinstance(chosen, slice) else self.xyz.take(chosen, axis=1)
+        return replace(self, xyz=np.ascontiguousarray(xyz), hints=hints)
 
 
 class Rays(Protocol):

@@ -1,5 +1,7 @@
 """Rigid poses, as 4 x 4 matrices and as the unit quaternions (x, y, z, w) that a file stores."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,21 +13,23 @@ LONGEST_GAP_NS = 2_000_000_000
 
 
 def quaternion_of(rotation: np.ndarray) -> np.ndarray:
-    """The unit quaternion of the rotation nearest to a 3 x 3 matrix (Bar-Itzhack's method)."""
-    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation
-    symmetric = [
-        [xx - yy - zz, yx + xy, zx + xz, zy - yz],
-        [yx + xy, yy - xx - zz, zy + yz, xz - zx],
-        [zx + xz, zy + yz, zz - xx - yy, yx - xy],
-        [zy - yz, xz - zx, yx - xy, xx + yy + zz],
+    """The unit quaternion of the rotation nearest to a 3 x 3 matrix that is almost one (Bar-Itzhack's method)."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()
+    rows = [  # four times the quaternion's outer product with itself
+        [1 + xx - yy - zz, yx + xy, zx + xz, zy - yz],
+        [yx + xy, 1 + yy - xx - zz, zy + yz, xz - zx],
+        [zx + xz, zy + yz, 1 + zz - xx - yy, yx - xy],
+        [zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz],
     ]
-    quaternion = np.linalg.eigh(symmetric)[1][:, -1]
-    return quaternion if quaternion[3] >= 0 else -quaternion
+    x, y, z, w = rows[max(range(4), key=lambda index: rows[index][index])]
+    for _ in range(3):  # towards the leading eigenvector
+        x, y, z, w = [a * x + b * y + c * z + d * w for a, b, c, d in rows]
+    return np.array([x, y, z, w]) / math.copysign(math.hypot(x, y, z, w), w)
 
 
 def pose_of(quaternion: ArrayLike, translation: ArrayLike) -> np.ndarray:
     """The matrix of a unit quaternion and a translation."""
-    x, y, z, w = np.asarray(quaternion, np.float64)
+    x, y, z, w = np.asarray(quaternion, np.float64).tolist()
     pose = np.eye(4)
     pose[:3, :3] = [
         [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],

@@ -31,18 +31,25 @@ class Column:
     type: np.dtype  # in the point's byte order
 
     def _view(self, points: np.ndarray) -> np.ndarray:
-        bits = np.dtype(f"{self.type.byteorder}u{self.type.itemsize}")
+        bits = self._bits.newbyteorder(self.type.byteorder)
         raw = points.view(np.uint8).reshape(len(points), points.itemsize)
         return raw[:, self.offset : self.offset + bits.itemsize].view(bits)[:, 0]
 
+    def view(self, points: np.ndarray) -> np.ndarray:
+        return self._view(points).view(self.type)
+
     def read(self, points: np.ndarray) -> np.ndarray:
         """A contiguous copy in this machine's byte order. It moves as integers, so a NaN keeps its bits."""
-        return self._view(points).astype(f"u{self.type.itemsize}").view(self.native)
+        return self._view(points).astype(self._bits).view(self.native)
 
     def write(self, points: np.ndarray, where: np.ndarray | slice, values: np.ndarray) -> None:
-        self._view(points)[where] = values.view(f"u{self.type.itemsize}")
+        self._view(points)[where] = values.view(self._bits)
 
-    @property
+    @functools.cached_property
+    def _bits(self) -> np.dtype:
+        return np.dtype(f"u{self.type.itemsize}")
+
+    @functools.cached_property
     def native(self) -> np.dtype:
         return self.type.newbyteorder("=")
 

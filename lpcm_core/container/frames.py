@@ -1,9 +1,11 @@
 """A frame: one coded scan, with all that is needed to find and check it."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from construct import Construct
 
 from .. import limits
 from ..errors import require
@@ -87,6 +89,12 @@ def pose_matrix(stored: tuple[float, ...] | np.ndarray) -> np.ndarray:
     return pose_of(stored[:4], stored[4:])
 
 
+@functools.cache
+def _builder() -> Construct:
+    """Only for building: a compiled parser would accept short input."""
+    return records.Frame.compile()
+
+
 def frame_record(frame: Frame) -> bytes:
     flags = records.HAS_STAMP * (frame.stamp_ns is not None) | records.HAS_POSE * bool(frame.pose)
     flags |= records.POSE_ESTIMATED * frame.pose_estimated | records.HAS_SOURCE * bool(frame.source)
@@ -97,7 +105,7 @@ def frame_record(frame: Frame) -> bytes:
         "source": frame.source and vars(frame.source),
         "parts": [vars(part) for part in frame.parts],
     }
-    return seal(Type.FRAME, records.Frame.build(fields))
+    return seal(Type.FRAME, _builder().build(fields))
 
 
 def parse_frame(record: Record) -> Frame:

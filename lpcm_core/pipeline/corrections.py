@@ -1,5 +1,6 @@
 """Makes up for whatever a model got wrong, so that values are exact or within the bound (spec/frames.md)."""
 
+import itertools
 from collections.abc import Sequence
 from enum import IntEnum
 
@@ -49,7 +50,9 @@ def _spread(differences: np.ndarray, classes: np.ndarray) -> float:
 
 
 def _write_places(planes: PlaneWriter, role: int, places: np.ndarray) -> None:
-    planes.list(role, np.diff(places, prepend=-1) - 1)
+    gaps = places.copy()
+    gaps[1:] -= places[:-1] + 1
+    planes.list(role, gaps)
 
 
 def _read_places(planes: PlaneReader, role: int, count: int, size: int) -> np.ndarray:
@@ -60,16 +63,32 @@ def _read_places(planes: PlaneReader, role: int, count: int, size: int) -> np.nd
     return places
 
 
+@kernel
+def _list_misses(actual: np.ndarray, predicted: np.ndarray, places: np.ndarray, count: int) -> int:
+    """Add the places where two columns differ, until `places` is full. Returns the new count."""
+    for start in range(0, len(actual), 64):
+        first, second, misses = actual[start : start + 64], predicted[start : start + 64], 0
+        for i in range(len(first)):
+            misses += first[i] != second[i]
+        for i in range(len(first) if misses else 0):
+            if first[i] != second[i] and count < len(places):
+                places[count], count = start + i, count + 1
+    return count
+
+
 def write_exact(planes: PlaneWriter, role: int, actual: Sequence[np.ndarray], predicted: Sequence[np.ndarray]) -> None:
     """Write how each column differs from its prediction, in units of the last place."""
-    wrong = [signed(a) != signed(p) for a, p in zip(actual, predicted)]
-    count = sum(map(np.count_nonzero, wrong))
-    if count <= SPARSE_SHARE * len(actual) * len(actual[0]):
-        planes.raw(role, Packer().count(Form.SPARSE).count(int(count)))
-        if count:
-            places = [np.flatnonzero(flags) for flags in wrong]
-            _write_places(planes, role, np.concatenate([at + j * len(actual[0]) for j, at in enumerate(places)]))
-            differences = [ordered(a[at]) - ordered(p[at]) for a, p, at in zip(actual, predicted, places)]
+    size = len(actual[0])
+    found = np.empty(int(SPARSE_SHARE * len(actual) * size) + 1, np.int32)
+    ends = [0]
+    for a, p in zip(actual, predicted):
+        ends.append(_list_misses(signed(a), signed(p), found, ends[-1]))
+    if ends[-1] < len(found):
+        planes.raw(role, Packer().count(Form.SPARSE).count(ends[-1]))
+        if ends[-1]:
+            places = [found[start:end] for start, end in itertools.pairwise(ends)]
+            _write_places(planes, role, np.concatenate([at + j * size for j, at in enumerate(places)]))
+            differences = [ordered(a.take(at)) - ordered(p.take(at)) for a, p, at in zip(actual, predicted, places)]
             planes.list(role, np.concatenate(differences))
         return
     every = np.concatenate([ordered(a) - ordered(p) for a, p in zip(actual, predicted)])

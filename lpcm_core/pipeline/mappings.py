@@ -61,7 +61,9 @@ class Decimals:
     lattice: Lattice
 
     def indices(self, values: np.ndarray) -> np.ndarray:
-        if values.dtype == np.float32 and _nearest(values, self.lattice.offset, 1 / self.lattice.step, found := np.empty(len(values), np.int32)):
+        if values.dtype == np.float32 and _nearest(
+            values, self.lattice.offset, 1 / self.lattice.step, found := np.empty(len(values), np.int32)
+        ):
             return found
         return self.lattice.indices(values).astype(np.int64)
 

@@ -30,18 +30,17 @@ class Columns:
         cls, points: np.ndarray, given: Schema, kept: Schema, scale: Triple, bound: float, unordered: bool
     ) -> "Columns":
         axes = [column.read(points) for column in given.axes]
-        values = {column: column.read(points) for column in given.others}
-        order = [] if kept is given else [field.name for field in kept.fields]
-        others = (
-            [values[column] for name in order for column in values if column.field == name]
-            if order
-            else [*values.values()]
+        columns = (
+            given.others
+            if kept is given
+            else [c for field in kept.fields for c in given.others if c.field == field.name]
         )
+        others = [column.read(points) for column in columns]
         with np.errstate(all="ignore"):
             xyz = np.array(axes, np.float64)
             if scale != (1, 1, 1):
                 xyz *= np.array(scale)[:, None]
-        hints = {column.field: values[column] for column in values if column.field}
+        hints = {column.field: column.view(points) for column in given.others if column.field}
         return cls(axes, others, Cloud(xyz, bound, axes[0].dtype, scale, hints, unordered))
 
     def subset(self, chosen: np.ndarray) -> "Columns":

@@ -14,7 +14,9 @@ LOW, HIGH, CODE, COUNT = range(4)
 
 
 @inline
-def _code(bit: int, pattern: int, state: tuple[int, int, int, int], odds: np.ndarray, data: np.ndarray, decoding: bool) -> tuple[int, tuple[int, int, int, int]]:
+def _code(
+    bit: int, pattern: int, state: tuple[int, int, int, int], odds: np.ndarray, data: np.ndarray, decoding: bool
+) -> tuple[int, tuple[int, int, int, int]]:
     """One step of a binary arithmetic coder that needs no carry. `odds` holds probability << 8 | uses."""
     low, high, code, count = state
     entry = np.int64(odds[np.uint32(pattern)])
@@ -48,7 +50,9 @@ def _walk(rows: np.ndarray, words: np.ndarray, columns: int, data: np.ndarray, d
             word, last, changed = np.uint32(start // BLOCK + 1), left & 1, 0
             above = words[row - 1, word]
             if left & 15 == 15 * last and start + BLOCK <= columns:
-                pattern = FLAGS + 2 * last + (above == ALL * last) + 4 * calm + 16 * (words[row - 2, word] == ALL * last)
+                pattern = (
+                    FLAGS + 2 * last + (above == ALL * last) + 4 * calm + 16 * (words[row - 2, word] == ALL * last)
+                )
                 changed, state = _code(int(words[row, word] != ALL * last), pattern, state, odds, data, decoding)
                 calm = (calm << 1 | changed) & 3
                 if not changed:

@@ -5,7 +5,7 @@ import numpy as np
 from lpcm_core.errors import require
 from lpcm_core.jit import inline, kernel
 
-from .tokens import CONTEXTS, FIRST_TOKENS, NO_CONTEXT, TOKENS, USED_TOKENS
+from .tokens import FIRST_TOKENS, NO_CONTEXT, TOKENS, USED_TOKENS
 
 PRECISION = 12
 TOTAL = 1 << PRECISION
@@ -20,7 +20,8 @@ def _put(bits: np.ndarray, at: int, value: int, order: int) -> int:
     length = 0
     while value >> length + 1:
         length += 1
-    at += length - order
+    for _ in range(length - order):
+        bits[at], at = 0, at + 1
     for bit in range(length + 1):
         bits[at + bit] = value >> length - bit & 1
     return at + length + 1
@@ -46,10 +47,10 @@ def _order(previous: int) -> int:
 @kernel
 def _write_roots(roots: np.ndarray, bits: np.ndarray) -> int:
     at, last = 0, -1
-    for context in range(NO_CONTEXT):
-        row, any_used = roots[context], False
+    for context in range(min(len(roots), NO_CONTEXT)):
+        row, any_used = roots[context], 0
         for token in range(USED_TOKENS):
-            any_used |= row[token] > 0
+            any_used |= row[token]
         if any_used:
             at, last = _put(bits, at, context - last, 0), context
             for anchor in range(4):
@@ -72,7 +73,7 @@ def _read_roots(bits: np.ndarray, roots: np.ndarray) -> int:
     gap, at = _get(bits, 0, 0)
     context = gap - 1
     while gap:
-        if context >= NO_CONTEXT:
+        if context >= min(len(roots), NO_CONTEXT):
             return -1
         for anchor in range(4):
             (size, at), previous = _get(bits, at, 0 if anchor else 3), 0
@@ -92,7 +93,7 @@ def _read_roots(bits: np.ndarray, roots: np.ndarray) -> int:
 @kernel
 def _scale(roots: np.ndarray, entries: np.ndarray) -> None:
     """Set each token's entry to start << 16 | frequency. A context with no table always gives token 0, for free."""
-    for context in range(CONTEXTS):
+    for context in range(len(roots)):
         row, out, weight, used, likeliest = roots[context], entries[context], 0, 0, 0
         for token in range(USED_TOKENS):
             weight += np.int64(row[token]) ** 2
@@ -118,7 +119,7 @@ def _scale(roots: np.ndarray, entries: np.ndarray) -> None:
 
 
 def _entries(roots: np.ndarray) -> np.ndarray:
-    entries = np.zeros((CONTEXTS, TOKENS), np.uint32)
+    entries = np.zeros(roots.shape, np.uint32)
     _scale(roots, entries)
     return entries.ravel()
 
@@ -129,26 +130,26 @@ def _count_roots(keys: np.ndarray, counts: np.ndarray) -> None:
         counts[keys[i]] += 1
     for key in range(len(counts)):
         root = np.int32(np.sqrt(np.float32(counts[key]) * np.float32(1 / COUNTS_A_ROOT)) + np.float32(0.5))
-        counts[key] = min(root, LARGEST_ROOT) if key < NO_CONTEXT * TOKENS else 0
+        counts[key] = min(root, np.int32(LARGEST_ROOT)) if key < NO_CONTEXT * TOKENS else 0
 
 
-def write_tables(keys: np.ndarray) -> tuple[bytes, np.ndarray]:
-    """The stored tables for these keys, and the entry of each key."""
-    roots = np.zeros((CONTEXTS, TOKENS), np.int32)
+def write_tables(keys: np.ndarray, contexts: int) -> tuple[bytes, np.ndarray]:
+    """The stored tables for keys in so many contexts, and the entry of each key."""
+    roots = np.zeros((contexts, TOKENS), np.int32)
     _count_roots(keys, roots.ravel())
-    bits = np.zeros(32 * int(np.count_nonzero(roots.any(axis=1))) * (USED_TOKENS + 5) + 8, np.uint8)
+    bits = np.empty(32 * contexts * (USED_TOKENS + 5) + 8, np.uint8)
     return np.packbits(bits[: _write_roots(roots, bits)]).tobytes(), _entries(roots)
 
 
-def read_tables(data: bytes) -> np.ndarray:
-    roots = np.zeros((CONTEXTS, TOKENS), np.int32)
+def read_tables(data: bytes, contexts: int) -> np.ndarray:
+    roots = np.zeros((contexts, TOKENS), np.int32)
     require(_read_roots(np.unpackbits(np.frombuffer(data, np.uint8)), roots) >= 0, "a frequency table is broken")
     return _entries(roots)
 
 
 @kernel
 def _fill_slots(entries: np.ndarray, slots: np.ndarray) -> None:
-    for context in range(CONTEXTS):
+    for context in range(len(entries) // TOKENS):
         for token in range(1, USED_TOKENS if entries[context * TOKENS] != TOTAL else 0):
             entry = np.int64(entries[context * TOKENS + token])
             run = slots[context * TOTAL + (entry >> 16) :]
@@ -158,6 +159,6 @@ def _fill_slots(entries: np.ndarray, slots: np.ndarray) -> None:
 
 def slots_of(entries: np.ndarray) -> np.ndarray:
     """The token that owns each slot of each context."""
-    slots = np.zeros(CONTEXTS * TOTAL, np.uint8)
+    slots = np.zeros(len(entries) // TOKENS * TOTAL, np.uint8)
     _fill_slots(entries, slots)
     return slots

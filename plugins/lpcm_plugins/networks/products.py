@@ -35,7 +35,9 @@ def _vector_tile(_: Any, matrix: Any, inputs: Any, out: Any, row: Any, column: A
             return builder.select(builder.icmp_signed("<", value, limit), value, limit)
 
         def address(array: Any, line: Any, length: Any, place: Any, type: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [builder.add(builder.mul(line, length), place)]), type.as_pointer())
+            return builder.bitcast(
+                builder.gep(array.data, [builder.add(builder.mul(line, length), place)]), type.as_pointer()
+            )
 
         left = at_most(values[4], builder.sub(columns, whole(width)))
         rows = [at_most(builder.add(values[3], whole(r)), builder.sub(height, whole(1))) for r in range(ROWS)]
@@ -43,9 +45,16 @@ def _vector_tile(_: Any, matrix: Any, inputs: Any, out: Any, row: Any, column: A
         with cgutils.for_range(builder, depth) as loop:
             line = builder.load(address(b, loop.index, columns, left, vector), align=4)
             for r, total in zip(rows, sums):
-                weight = builder.insert_element(vector(None), builder.load(address(a, r, depth, loop.index, ir.FloatType())), whole(0))
+                weight = builder.insert_element(
+                    vector(None), builder.load(address(a, r, depth, loop.index, ir.FloatType())), whole(0)
+                )
                 spread = builder.shuffle_vector(weight, weight, ir.VectorType(ir.IntType(32), width)(None))
-                builder.store(builder.fadd(builder.load(total), builder.fmul(spread, line, flags=["contract"]), flags=["contract"]), total)
+                builder.store(
+                    builder.fadd(
+                        builder.load(total), builder.fmul(spread, line, flags=["contract"]), flags=["contract"]
+                    ),
+                    total,
+                )
         for r, total in zip(rows, sums):
             builder.store(builder.load(total), address(c, r, columns, left, vector), align=4)
         return whole(width)

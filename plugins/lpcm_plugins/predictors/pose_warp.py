@@ -16,7 +16,7 @@ from lpcm_core.wire import Cursor, Packer
 from .registration import Target, rough_poses
 
 UNITS = np.array([2.0**-20] * 4 + [2.0**-12] * 3)  # of a stored quaternion and translation
-ROUNDS, SETTLED_M = 4, 0.02
+ROUNDS, SETTLED_M = 4, 0.1
 LEAST_SHARE = 0.03  # of the cells: a guide that is near fewer is left out
 
 _warps: WeakKeyDictionary[Grid, dict[bytes, np.ndarray]] = WeakKeyDictionary()  # from `analyse`, for `guide`
@@ -37,10 +37,10 @@ def _integers(motion: np.ndarray) -> list[int]:
     return np.rint(numbers / UNITS).astype(np.int64).tolist()
 
 
-def _warp(grid: Grid, reference: Reference, integers: list[int]) -> np.ndarray:
+def _warp(grid: Grid, points: np.ndarray, integers: list[int]) -> np.ndarray:
     assert grid.rays
-    numbers, out = integers * UNITS, np.empty_like(reference.points)
-    _move(reference.points.reshape(3, -1), pose_of(numbers[:4], numbers[4:]), out.reshape(3, -1))
+    numbers, out = integers * UNITS, np.empty_like(points)
+    _move(points.reshape(3, -1), pose_of(numbers[:4], numbers[4:]), out.reshape(3, -1))
     return grid.rays.project(out)
 
 
@@ -57,12 +57,13 @@ class PoseWarp:
             assert reference.grid.rays
             given = np.eye(4) if reference.motion is None else reference.motion
             motion = np.linalg.inv(grid.rays.mount) @ given @ reference.grid.rays.mount
-            for round in range(ROUNDS + 1):
-                guide = _warp(grid, reference, integers := _integers(motion))
-                change, distance = target.correction(guide) if round < ROUNDS else (motion, 0.0)
-                if distance < (SETTLED_M if round else SETTLED_M / 4):
-                    break
+            sparse = np.ascontiguousarray(reference.points[:, :: 1 + (len(ranges) >= 48), ::2])  # enough to align by
+            for _ in range(ROUNDS):
+                change, distance = target.correction(_warp(grid, sparse, _integers(motion)))
                 motion = change @ motion
+                if distance < SETTLED_M:
+                    break
+            guide = _warp(grid, reference.points, integers := _integers(motion))
             sample, guessed = sample_of(ranges.ravel(), 2048).astype(np.int64), sample_of(guide.ravel(), 2048)
             if np.mean((guessed != HOLE) & (np.abs(sample - guessed) * grid.step_m < 0.1)) > LEAST_SHARE:
                 warps[bytes(entry := Packer().count(index).integers(integers))] = guide
@@ -83,5 +84,5 @@ class PoseWarp:
             require(len(found) <= index < len(references), "a warp names no reference")
             require(max(map(abs, integers)) < 1 << 30 and len(found) < len(references), "a warp is out of range")
             warp = known.get(bytes(Packer().count(index).integers(integers)))
-            found.append((references[index], _warp(grid, references[index], integers) if warp is None else warp))
+            found.append((references[index], _warp(grid, references[index].points, integers) if warp is None else warp))
         return found

@@ -45,7 +45,7 @@ class Target:
 
     def __init__(self, xyz: np.ndarray, ranges: np.ndarray, step_m: float) -> None:
         rows, columns = xyz.shape[1:]
-        self._cells = (slice(0, rows - 1, max(rows // 32, 1)), slice(3, columns - 3, max(columns // 200, 1)))
+        self._cells = (slice(0, rows - 1, max(rows // 32, 1)), slice(3, columns - 3, max(columns // 120, 1)))
         row, column = (np.arange(size)[part] for size, part in zip((rows, columns), self._cells))
         row = row[:, None]
         points = xyz[:, row, column]

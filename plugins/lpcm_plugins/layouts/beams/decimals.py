@@ -46,7 +46,9 @@ def _other(value: float, band: int, decimals: float) -> float:
 
 
 @kernel
-def _settle(values: np.ndarray, bands: np.ndarray, places: np.ndarray, decimals: float, actual: np.ndarray, flags: np.ndarray) -> None:
+def _settle(
+    values: np.ndarray, bands: np.ndarray, places: np.ndarray, decimals: float, actual: np.ndarray, flags: np.ndarray
+) -> None:
     """Move each flagged value to its other candidate. An encoder gives `actual`, and gets the flags."""
     for i in range(len(places)):
         at = np.uint32(places[i])

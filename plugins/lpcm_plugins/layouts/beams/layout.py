@@ -19,7 +19,7 @@ from .firings import Key, find_cells, is_organised, organised
 from .head import Head, read_head, write_head
 from .labels import returns_of
 from .model import PHASE, Model
-from .motion import Clock, Motion, azimuth_turns, firing_moments, mounted
+from .motion import Clock, Motion, azimuth_turns, firing_moments, mounted, unmounted
 from .order import read_order, write_order
 from .placing import Habits, Sighting, sight
 from .quantising import choose_steps, quantise
@@ -66,13 +66,13 @@ class Beams:
     def holds(self, cloud: Cloud) -> bool:
         model, habits = self.model, self.habits
         assert habits
-        if habits.clock or model.mount is not None or habits.keying.key == Key.INDEX:
+        if habits.clock:
             sighting = sight(model, habits, cloud)
             if sighting is None:
                 return False
             near = (sighting.rows >= 0) & (np.abs(sighting.located.lifts) <= habits.reach)
             return bool(near.sum() >= HOLDING_SHARE * (1 - habits.doubtful) * returns_of(cloud.xyz).sum())
-        sample = np.ascontiguousarray(sample_of(cloud.xyz, 2048))
+        sample = unmounted(np.ascontiguousarray(sample_of(cloud.xyz, 2048)), model.mount)
         near = nearest_cones(cones_of(model), sample, habits.reach) >= 0
         return bool(near.sum() >= HOLDING_SHARE * (1 - habits.doubtful) * returns_of(sample).sum())
 

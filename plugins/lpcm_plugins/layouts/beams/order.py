@@ -10,6 +10,7 @@ from lpcm_core.wire import Packer
 
 from .model import Model
 
+KINDS = np.array([1, 0, 3, 3, 3, 3, 3, 2], np.uint8)  # of runs of length -1 and below, 0, and up to 6 and above
 SHUFFLED = 64  # with runs shorter than this on average, counting only the unused points is worth its time
 
 
@@ -89,14 +90,23 @@ def _full_tree(count: int) -> np.ndarray:
 
 def _classes(lengths: np.ndarray) -> np.ndarray:
     """What the signed lengths of a run and of the one before it say about its jump."""
-    kinds = np.concatenate([[0], np.digitize(lengths, [0, 1, 6]) ^ 1]).astype(np.uint8)
-    return kinds[1:] + 4 * kinds[:-1]
+    kinds = KINDS.take(lengths + 1, mode="clip")
+    kinds[1:] += 4 * kinds[:-1]
+    return kinds
 
 
-def _rising_runs(ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+@kernel
+def _find_runs(rank_of: np.ndarray, cells: np.ndarray, lengths: np.ndarray, jumps: np.ndarray) -> int:
     """Each run of ranks that rise by 1: how many follow its first, and how far that lies beyond the expected one."""
-    starts = np.flatnonzero(np.concatenate([[True], ranks[1:] != ranks[:-1] + 1]))
-    return np.diff(starts, append=len(ranks)) - 1, ranks[starts] - np.append(-1, ranks[starts[1:] - 1]) - 1
+    runs, start, expected = 0, 0, 0
+    for i in range(len(cells)):
+        rank = rank_of[np.uint32(cells[i])]
+        if rank != expected or i == 0:
+            lengths[max(runs - 1, 0)], jumps[runs] = i - start - 1, rank - expected
+            runs, start = runs + 1, i
+        expected = rank + 1
+    lengths[runs - 1] = len(cells) - start - 1
+    return runs
 
 
 def _shuffled_runs(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -126,11 +136,13 @@ def write_order(planes: PlaneWriter, model: Model, occupied: np.ndarray, cells: 
     def ranked(apart: bool) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
         rank_of = np.empty(occupied.size, np.int32)
         _rank(implied_cells(model, occupied, apart), rank_of)
-        return apart, (ranks := rank_of.take(cells)), *_rising_runs(ranks)
+        runs = np.empty((2, len(cells)), np.int32)
+        lengths, jumps = runs[:, : _find_runs(rank_of, cells, *runs)]
+        return apart, rank_of, lengths, jumps
 
-    apart, ranks, lengths, jumps = min(map(ranked, (False, True)[: len(occupied)]), key=lambda found: len(found[2]))
+    apart, rank_of, lengths, jumps = min(map(ranked, (False, True)[: len(occupied)]), key=lambda found: len(found[2]))
     if shuffled := len(jumps) * SHUFFLED > len(cells):
-        _among_unused(ranks, _full_tree(len(ranks)), False)
+        _among_unused(ranks := rank_of.take(cells), _full_tree(len(cells)), False)
         lengths, jumps = _shuffled_runs(ranks)
     planes.raw(Role.ORDER, Packer().count(apart + 2 * shuffled).count(len(jumps)))
     planes.list(Role.ORDER, lengths)

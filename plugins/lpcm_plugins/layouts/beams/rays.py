@@ -160,7 +160,12 @@ def _nearest_cones(xyz: np.ndarray, cones: np.ndarray, reach: float, follower: n
     x, y, z, slopes, intercepts = xyz[0], xyz[1], xyz[2], cones[0], cones[1]
     previous = np.uint32(0)
     for start in range(0, len(rows), RUN):
-        xs, ys, zs, run = x[start : start + RUN], y[start : start + RUN], z[start : start + RUN], rows[start : start + RUN]
+        xs, ys, zs, run = (
+            x[start : start + RUN],
+            y[start : start + RUN],
+            z[start : start + RUN],
+            rows[start : start + RUN],
+        )
         if follower[previous] == previous:  # where points come laser by laser, a whole run is checked at once
             slope, intercept, strays = slopes[previous], intercepts[previous], 0
             for i in range(len(run)):
