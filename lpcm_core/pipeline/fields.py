@@ -14,7 +14,7 @@ from .bits import from_ordered, ordered, rounded, signed, widened
 from .corrections import read_exact, write_exact
 from .mappings import Decimals, Mapping, Steps, find_mapping, unpack_mapping
 from .planes import PlaneReader, PlaneWriter
-from .trends import INT64, Trend, read_trend, write_trend
+from .trends import INT64, Driver, Trend, read_trend, write_trend
 
 RANGES = -1  # among a rule's earlier planes, the range image
 
@@ -146,7 +146,7 @@ class FieldReader(dict[int, np.ndarray]):
         trend = Trend.unpack(head) if form == Form.TREND else None
         require(all(RANGES <= column < index for column in earlier), "a field depends on a later one")
         if trend:
-            require(trend.source < max(index, 1) and (index or trend.driver < 3), "a field depends on a later one")
+            require(trend.source < index or trend.driver != Driver.FALLOFF, "a field depends on a later one")
             predicted = _indices(
                 read_trend(planes, role, trend, self._placement, self), trend, type, self._placement, apart
             )

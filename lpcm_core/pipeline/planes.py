@@ -190,6 +190,7 @@ class PlaneReader:
 
     def _decoded(self, mode: int | None, stream: Cursor, context: Context) -> np.ndarray:
         if mode == Mode.CODED:
+            require(all(context.shape), "a plane with no cells is coded")
             plane = np.require(self._coder.decode(stream.rest(), context), requirements="CW")
             require(plane.shape == context.shape and plane.dtype == np.int32, "a coder gave a plane of another shape")
             if context.mask is not None:

@@ -94,7 +94,7 @@ def _read_roots(bits: np.ndarray, roots: np.ndarray) -> int:
 def _scale(roots: np.ndarray, entries: np.ndarray) -> None:
     """Set each token's entry to start << 16 | frequency. A context with no table always gives token 0, for free."""
     for context in range(len(roots)):
-        row, out, weight, used, likeliest = roots[context], entries[context], 0, 0, 0
+        row, out, weight, used = roots[context], entries[context], 0, 0
         for token in range(USED_TOKENS):
             weight += np.int64(row[token]) ** 2
         if not weight:
@@ -103,7 +103,6 @@ def _scale(roots: np.ndarray, entries: np.ndarray) -> None:
         rare = 0
         for token in range(USED_TOKENS):
             rare += 0 < np.int64(row[token]) ** 2 * TOTAL < 2 * weight
-            likeliest = token if row[token] > row[likeliest] else likeliest
         for token in range(USED_TOKENS):
             out[token] = max(np.int64(row[token]) ** 2 * (TOTAL - rare) // weight, min(row[token], 1))
             used += np.int64(out[token])

@@ -72,6 +72,7 @@ def read_head(planes: PlaneReader, count: int, model: Model) -> tuple[Head, list
     flags, void, clock = cursor.count(31), Void(cursor.count(max(Void))), Clock(cursor.count(max(Clock)))
     require(model.decimals or not flags & ROUNDED, "a part is rounded, and its sensor has no decimals")
     stride, centre = _lengths(cursor, 2) if flags & MERGED else (model.range_stride, 0.0)
+    require(stride >= 1e-9, "a part's ranges have no step")
     side_step, lift_step = (_lengths(cursor, 1)[0] if flags & flag else 0.0 for flag in (SIDES, LIFTS))
     motion = Motion.unpack(clock, cursor) if clock else None
     firings = _read_rising(planes, shape[2])

@@ -89,6 +89,7 @@ class Model:
         lasers = shuffled.swapaxes(1, 2).copy().view("<f8")[..., 0].astype(np.float64)
         require(sorted(sequence) == list(range(rows)) and sum(groups) == rows > 0, "a sensor's lasers are out of order")
         require((np.abs(lasers) <= 1e9).all() and np.abs(staggers).max() < 1 << 24, "a laser is out of range")
+        require((lasers[COS] >= 1e-6).all(), "a laser points along the axis")
         require(1e-9 <= unit <= 1e3 and 359 < degrees * turn < 361, "a sensor's steps are out of range")
         require(decimals == 0 or 1 <= decimals <= 1e9, "a sensor's decimals are out of range")
         require(mount is None or np.abs(mount).max() <= 1e9, "a sensor's mount is out of range")
