@@ -1,7 +1,7 @@
 """Checks a file against its own checksums and hashes, and against its source."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
@@ -9,8 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from lpcm_core.container import records
+from lpcm_core.container.chunks import read_chunk
+from lpcm_core.container.frames import Frame, parse_frame
 from lpcm_core.container.framing import walk
-from lpcm_core.container.resources import StoredTrack
+from lpcm_core.container.resources import StoredTrack, parse_resource
 from lpcm_core.errors import LpcmError, require
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
@@ -83,6 +86,33 @@ def _compare(
             raise LpcmError(f"{path.partition(chr(0))[0]} differs from its source, or is not in the file")
 
 
+def check_records(source: str | Path) -> None:
+    """Every checksum, and the rules of order that a reader with the index never meets."""
+    known: set[int] = set()
+    sizes: Counter[int | str] = Counter()  # the scans of each track so far, and the bytes of each attachment
+    gop: dict[int, Frame] = {}
+    with closing(Source(source)) as file:
+        for record in walk(file.read):
+            if record.type in records.RESOURCES:
+                known.add(parse_resource(record)[0])
+            elif record.type == records.Type.CHUNK:
+                for piece, _ in read_chunk(record):
+                    require(piece.start == sizes[piece.path], "a piece of an attachment is out of place")
+                    sizes[piece.path] += piece.size
+            elif record.type == records.Type.FRAME:
+                frame = parse_frame(record)
+                first = next(iter(gop.values()), frame)
+                require(frame.resources <= known and set(frame.references) <= gop.keys(), "a frame comes before what it needs")
+                place = (first.track, sizes[first.track], first.gop_size)
+                require((frame.track, frame.gop_first, frame.gop_size) == place and frame.position not in gop, "scans are missing")
+                gop[frame.position] = frame
+                if len(gop) == frame.gop_size:
+                    sizes[frame.track] += frame.gop_size
+                    gop = {}
+        require(not gop, "scans are missing")
+        require(record.end == file.size, "bytes follow its footer")
+
+
 def verify(
     source: str | Path,
     against: str | Path | None = None,
@@ -95,10 +125,8 @@ def verify(
 ) -> int:
     """Raise an `LpcmError` at the first fault. All of `against` must be in the file. Returns the number of scans."""
     with ExitStack() as stack:
-        whole, file = stack.enter_context(Reader(source)), stack.enter_context(closing(Source(source)))
-        for record in walk(file.read):
-            end = record.end
-        require(end == file.size, "bytes follow its footer")
+        whole = stack.enter_context(Reader(source))
+        check_records(source)
         for path in whole.attachments:
             sum(map(len, whole.archive.attachment(path)))
         advance = stack.enter_context(progress("verifying", count := len(whole.archive.poses)))

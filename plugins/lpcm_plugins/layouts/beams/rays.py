@@ -48,13 +48,13 @@ def _cast_row(
     mask, ranges, turns, sides, lifts = planes
     recipe, axes = switches
     stride, centre, unit, turn, degrees = scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]
-    turned, side_step, lift_step = scalars[5], scalars[6], scalars[7]
+    side_step, lift_step = scalars[5], scalars[6]
     cos, sin, radial, height, side = laser[COS], laser[SIN], laser[RADIAL], laser[HEIGHT], laser[SIDE]
     phase, offset = laser[PHASE], laser[OFFSET] + centre
     x, y, z = xyz
     for j in range(len(x)):
         r = _single((ranges[j] * stride + offset) * unit, recipe & RANGE)
-        steps = (azimuths[j] + turns[j] * turned) + phase
+        steps = (azimuths[j] + turns[j]) + phase
         steps -= turn * np.floor(steps / turn)
         s, c = sincos(_single(_single(steps * degrees, recipe & DEGREES) * (math.pi / 180), recipe & RADIANS))
         s, c = _single(-s if axes & 4 else s, recipe & SINES), _single(c, recipe & SINES)
@@ -95,9 +95,9 @@ def cast(model: Model, cells: Cells, ranges: np.ndarray) -> np.ndarray:
     """Every cell's point, as (3, cells) in the sensor's frame."""
     columns = len(cells.firings)
     given = (cells.mask, ranges, cells.turns, cells.sides, cells.lifts)
-    # A plane that the scan does not have is multiplied by 0, so any other can stand in.
-    mask, ranges, turns, sides, lifts = ((ranges if plane is None else plane).reshape(-1, columns) for plane in given)
-    steps = (cells.stride, cells.centre, model.range_unit, model.turn, model.degrees, cells.turns is not None)
+    zeros = np.zeros(ranges.size, np.int32)
+    mask, ranges, turns, sides, lifts = ((zeros if plane is None else plane).reshape(-1, columns) for plane in given)
+    steps = (cells.stride, cells.centre, model.range_unit, model.turn, model.degrees)
     scalars = np.array([*steps, cells.side_step, cells.lift_step])
     switches = (int(model.recipe), model.axes)
     xyz = np.empty((3, *mask.shape))
