@@ -1,15 +1,40 @@
 """The one way a loop is compiled."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for kernels, where an integer of any width is just an integer to the type checker.
+i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+i32: Callable[[Any], Any] = np.int32
+u32: Callable[[Any], Any] = np.uint32
 
 # fastmath is explicit, since a helper would otherwise inherit it from its first caller and the cache would keep that.
 # Without the runtime (_nrt) a slice costs no reference count, so a kernel allocates nothing: its wrapper does.
 _OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+class _FirstCompile(event.Listener):
+    """Says once why a first run is slow."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("lpcm_"):
+            self.said = True
+            logging.getLogger("lpcm").info("compiling for this machine; later runs start at once")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompile())
 
 
 def kernel(function: Function) -> Function:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import kernel
+from .jit import kernel, u32
 
 
 @kernel
@@ -10,7 +10,7 @@ def _gather(planes: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
     for axis in range(len(out)):
         plane, line = planes[axis], out[axis]
         for i in range(len(cells)):
-            line[i] = plane[np.uint32(cells[i])]
+            line[i] = plane[u32(cells[i])]
 
 
 def gathered(planes: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -22,4 +22,4 @@ def gathered(planes: np.ndarray, cells: np.ndarray) -> np.ndarray:
 @kernel
 def scatter(values: np.ndarray, cells: np.ndarray, plane: np.ndarray) -> None:
     for i in range(len(cells)):
-        plane[np.uint32(cells[i])] = values[i]
+        plane[u32(cells[i])] = values[i]

@@ -202,7 +202,8 @@ class Reader:
 
     def _run(self, jobs: Iterable[_GopJob]) -> Iterator[Scan]:
         for huge, run in groupby(jobs, key=lambda job: max(len(frame.parts) for frame in job.frames.values()) > 4):
-            done = (job.decode(self._workers) for job in run) if huge else self._workers.map(_GopJob.decode, run)
+            mapper = map if huge else self._workers.map  # a huge scan's parts share the workers instead
+            done = mapper(functools.partial(_GopJob.decode, workers=self._workers if huge else None), run)
             for scans in done:
                 yield from scans
 

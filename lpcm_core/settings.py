@@ -6,7 +6,7 @@ import numbers
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypedDict, Unpack, get_args
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
 from . import limits
 from .errors import LpcmError
@@ -87,7 +87,9 @@ def make_settings(
         raise LpcmError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
     if unknown := options.keys() - _FAST.keys():
         raise TypeError(f"unexpected option {min(unknown)!r}")
-    chosen = PRESETS[preset] | {name: value for name, value in options.items() if value is not None}
+    chosen: dict[str, Any] = dict(PRESETS[preset]) | {
+        name: value for name, value in options.items() if value is not None
+    }
     gop, shape = chosen["gop"], chosen["gop_shape"]
     if not isinstance(gop, int) or not 1 <= gop <= limits.GOP_FRAMES:
         raise LpcmError(f"a GOP holds 1 to {limits.GOP_FRAMES} scans, not {gop!r}")

@@ -75,7 +75,7 @@ class Source:
         self._lock = threading.Lock()
         self._remote = _RemoteFile(str(location)) if is_url(location) else None
         self.path = Path(location).absolute() if isinstance(location, str | os.PathLike) and not self._remote else None
-        self.size: int | None = self._remote and self._remote.size
+        self.size: int | None = self._remote.size if self._remote else None
         if self._remote:
             return
         self._process = os.getpid()

@@ -11,7 +11,7 @@ _REAL = struct.Struct("<d")
 class Packer(bytearray):
     """Bytes that values are appended to."""
 
-    def count(self, value: int) -> "Packer":
+    def count(self, value: int) -> "Packer":  # type: ignore[override]
         value = int(value)
         while value > 127:
             self.append(value & 127 | 128)

@@ -38,7 +38,7 @@ def prepared(scan: Scan, settings: Settings) -> Pending:
     schema = given
     if settings.fields is not None and len((kept := given.only(settings.fields)).names or ()) < len(given.fields):
         nothing = np.empty(0, kept)
-        in_place = given.plain and kept.names == tuple(field.name for field in given.fields[: len(kept)])
+        in_place = given.plain and kept.names == tuple(field.name for field in given.fields[: len(kept.names or ())])
         schema = flatten(given.shaped(nothing, (0,)) if in_place else nothing)[0]
     stamp = scan.stamp_ns
     if stamp is not None and not (isinstance(stamp, numbers.Integral) and -(1 << 63) <= int(stamp) < 1 << 63):

@@ -165,5 +165,6 @@ def test_a_layout_that_is_wrong_costs_bytes_only(offer):
 
 
 def test_listing_plugins_imports_nothing_heavy():
-    code = "import sys, lpcm_tools.cli as c; c.run(['plugins']); print({'numba', 'torch', 'laspy', 'numpy'} & set(sys.modules))"
+    code = "import sys, lpcm_tools.cli as c; c.run(['plugins']); "
+    code += "print({'numba', 'torch', 'laspy', 'numpy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")

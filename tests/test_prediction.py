@@ -118,7 +118,7 @@ def test_every_machine_decodes_the_same_bits(machine, tmp_path):
     (path := tmp_path / "a.lpcm").write_bytes(
         blob := written(scans, coder="neural", intra="plane-sphere", inter="voxel-flow")
     )
-    code = "import sys, lpcm_core; sys.stdout.buffer.write(b''.join(s.points.tobytes() for s in lpcm_core.Reader(sys.argv[1], 1)))"
+    code = "import sys, lpcm_core as l\nfor s in l.Reader(sys.argv[1], 1): sys.stdout.buffer.write(s.points.tobytes())"
     done = subprocess.run([sys.executable, "-c", code, path], env=os.environ | MACHINES[machine], capture_output=True)
     assert done.stdout == b"".join(raw(scan.points) for scan in scans), done.stderr.decode()
     assert range_bytes(scans, coder="neural", inter="voxel-flow") < range_bytes(scans, inter="voxel-flow"), len(blob)

@@ -46,7 +46,8 @@ def assert_restored(lpcm, source):
     lpcm("encode", source, "-o", "a.lpcm", "--force")
     lpcm("decode", "a.lpcm", "-o", out := Path(f"out-{source.name}"))
     before = files(source) if source.is_dir() else {source.name: source.read_bytes()}
-    assert before.keys() == (after := files(out)).keys()
+    after = files(out)
+    assert before.keys() == after.keys()
     for name in (name for name in before if before[name] != after[name]):
         assert values((source if source.is_dir() else source.parent) / name) == values(out / name), name
 

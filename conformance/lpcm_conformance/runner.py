@@ -47,7 +47,9 @@ def _difference(entry: Mapping[str, Any], folder: Path) -> str:
             if len(expected) != len(found):
                 return f"{name} has {len(found)} bytes, not {len(expected)}"
             if expected != found:
-                return _where(name, next(at for at, (a, b) in enumerate(zip(expected, found)) if a != b), entry["scans"])
+                return _where(
+                    name, next(at for at, (a, b) in enumerate(zip(expected, found)) if a != b), entry["scans"]
+                )
         extra = sorted({path.name for path in folder.iterdir()} - set(archive.namelist()))
     return f"{extra[0]} is not expected" if extra else ""
 
@@ -56,7 +58,9 @@ def _fault(words: list[str], entry: Mapping[str, Any], seconds: float) -> str:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         paths = {"{input}": str(STREAMS / f"{entry['name']}.lpcm"), "{output}": folder}
         command = [word.replace("{output}", paths["{output}"]).replace("{input}", paths["{input}"]) for word in words]
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True) as decoder:
+        with subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        ) as decoder:
             try:
                 status = decoder.wait(seconds)
             except subprocess.TimeoutExpired:
@@ -73,7 +77,9 @@ def _fault(words: list[str], entry: Mapping[str, Any], seconds: float) -> str:
         return f"it refused: {said}" if status else _difference(entry, Path(folder))
 
 
-def run_streams(decoder: str, profile: str = "full", only: str = "", seconds: float = 120, jobs: int = 1) -> Iterator[Result]:
+def run_streams(
+    decoder: str, profile: str = "full", only: str = "", seconds: float = 120, jobs: int = 1
+) -> Iterator[Result]:
     """`decoder` is a command with {input} and {output} in it. `only` is text that a stream's name must hold."""
     words = shlex.split(decoder)
     if not all(any(mark in word for word in words) for mark in ("{input}", "{output}")):

@@ -21,12 +21,21 @@ def _scans(path: Path) -> dict[str, Any]:
         for number, scan in enumerate(Reader(path, track=stored.track.name)):
             type = flatten(scan.points)[0].dtype
             fields = {name: [at, at + field.itemsize] for name, (field, at, *_) in (type.fields or {}).items()}
-            found[f"{id}-{number}.points"] = {"track": id, "scan": number, "point_size": type.itemsize, "fields": fields}
+            found[f"{id}-{number}.points"] = {
+                "track": id,
+                "scan": number,
+                "point_size": type.itemsize,
+                "fields": fields,
+            }
     return found
 
 
 def _entry(stream: Stream, tier: str) -> dict[str, Any]:
-    entry: dict[str, Any] = {"name": f"{tier}-{stream.name}", "tier": tier, "profile": "full" if stream.full else "baseline"}
+    entry: dict[str, Any] = {
+        "name": f"{tier}-{stream.name}",
+        "tier": tier,
+        "profile": "full" if stream.full else "baseline",
+    }
     entry |= {"features": stream.features.split(", "), "spec": stream.spec.split()}
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "stream.lpcm")).write_bytes(stream.data)

@@ -59,9 +59,13 @@ class Draft:
         return replace(self, frames=(*self.frames[:-1], replace(self.last, **changes)))
 
     def part(self, index: int = 0, **changes: Any) -> "Draft":
-        return self.frame(parts=tuple(replace(part, **changes) if at == index else part for at, part in enumerate(self.last.parts)))
+        return self.frame(
+            parts=tuple(replace(part, **changes) if at == index else part for at, part in enumerate(self.last.parts))
+        )
 
-    def stream(self, role: int, nth: int, change: Callable[[bytes], bytes | bytearray | None] | bytes | bytearray) -> "Draft":
+    def stream(
+        self, role: int, nth: int, change: Callable[[bytes], bytes | bytearray | None] | bytes | bytearray
+    ) -> "Draft":
         """Replace a stream of the first part, or with None drop it."""
         streams = unpack_streams(self.last.parts[0].streams)
         at = [index for index, stream in enumerate(streams) if stream.role == role][nth]
@@ -82,7 +86,9 @@ class Draft:
 
         def change(content: bytes) -> bytes:
             fields = layout.parse(content)
-            return layout.build(fields | {name: new(fields[name]) if callable(new) else new for name, new in changes.items()})
+            return layout.build(
+                fields | {name: new(fields[name]) if callable(new) else new for name, new in changes.items()}
+            )
 
         return self.content(resource_id, change)
 

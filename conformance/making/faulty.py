@@ -46,7 +46,9 @@ def _container(small: Draft) -> Cases:
     assert source.last.source
 
     def field(index: int, **changes: Any) -> Draft:
-        return small.resource(frame.schema, fields=lambda old: [each | (changes if at == index else {}) for at, each in enumerate(old)])
+        return small.resource(
+            frame.schema, fields=lambda old: [each | (changes if at == index else {}) for at, each in enumerate(old)]
+        )
 
     def chunk(piece: Piece, data: bytes) -> Draft:
         return replace(small, before=chunk_record([piece], data))
@@ -136,7 +138,9 @@ def _rans(small: Draft, beams: Draft) -> Cases:
     def edited(change: Callable[[list[bytes]], list[bytes]]) -> Draft:
         def stream(data: bytes) -> bytes:
             cursor = Cursor(data)
-            head, tables, raw, states, words = change([cursor.take(2), cursor.blob(), cursor.blob(), cursor.take(4), cursor.rest()])
+            head, tables, raw, states, words = change(
+                [cursor.take(2), cursor.blob(), cursor.blob(), cursor.take(4), cursor.rest()]
+            )
             return bytes(Packer(head).blob(tables).blob(raw)) + states + words
 
         return small.stream(Role.RANGE, 0, stream)
@@ -166,13 +170,19 @@ def _beams(beams: Draft) -> Cases:
     def model(**changes: Any) -> Draft:
         def change(data: bytes) -> bytes:
             old = Model.unpack(data)
-            return replace(old, **{name: new(getattr(old, name)) if callable(new) else new for name, new in changes.items()}).pack()
+            return replace(
+                old, **{name: new(getattr(old, name)) if callable(new) else new for name, new in changes.items()}
+            ).pack()
 
         return beams.resource(beams.last.parts[0].layout, data=change)
 
     def order(flags: int, lengths: list[int], jumps: list[int]) -> Draft:
         plain = [counts(1).integers(values) for values in (lengths, jumps)]
-        return beams.stream(Role.ORDER, 0, counts(flags, len(jumps))).stream(Role.ORDER, 1, plain[0]).stream(Role.ORDER, 2, plain[1])
+        return (
+            beams.stream(Role.ORDER, 0, counts(flags, len(jumps)))
+            .stream(Role.ORDER, 1, plain[0])
+            .stream(Role.ORDER, 2, plain[1])
+        )
 
     return {
         "model-sequence": model(sequence=lambda old: old // 2),
@@ -252,4 +262,6 @@ def faulty_streams() -> Iterator[Stream]:
     ]
     for cases, spec, full in groups:
         for name, case in cases.items():
-            yield Stream(name, case if isinstance(case, bytes) else case.build(), f"refusals in {spec.split()[0]}", spec, full)
+            yield Stream(
+                name, case if isinstance(case, bytes) else case.build(), f"refusals in {spec.split()[0]}", spec, full
+            )

@@ -48,7 +48,9 @@ def altered(sensor: Sensor, habits: dict[str, Any] | None = None, **changes: Any
 
 def with_fields(points: np.ndarray, **fields: np.ndarray) -> np.ndarray:
     columns = {name: points[name] for name in points.dtype.names or ()} | fields
-    result = np.zeros(points.shape, [(name, values.dtype, values.shape[points.ndim :]) for name, values in columns.items()])
+    result = np.zeros(
+        points.shape, [(name, values.dtype, values.shape[points.ndim :]) for name, values in columns.items()]
+    )
     for name, values in columns.items():
         result[name] = values
     return result
@@ -68,7 +70,9 @@ def random_model(seed: int) -> bytes:
     planes = np.tile(np.arange(len(Plane)), 2)
     features = np.column_stack([random.permutation(len(planes)) % 4, taps(planes), taps(random.permutation(planes))])
     anchors = np.array([[Plane.PREDICTED, 0, 0], [Plane.VALUE, -1, 0], [Plane.FIRST_GUIDE, 0, 0]])
-    return PlaneModel.pack(Design(features, anchors), [_layer(random, (7, len(planes), 1, 1), 7), _layer(random, (9, 7, 1, 1), 7)])
+    return PlaneModel.pack(
+        Design(features, anchors), [_layer(random, (7, len(planes), 1, 1), 7), _layer(random, (9, 7, 1, 1), 7)]
+    )
 
 
 def random_flow() -> bytes:

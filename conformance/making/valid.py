@@ -35,11 +35,21 @@ def line(count: int, type: Any = XYZ) -> np.ndarray:
 
 def ordinary_streams() -> Iterator[Stream]:
     yield Stream("fast", written([whole()]), "beams, rans, lattice field", "container frames beams coders fields")
-    yield Stream("bounded", written(sector(2), max_error=0.005, sensor=fitted()), "beams, merged ranges, poses", "beams")
+    yield Stream(
+        "bounded", written(sector(2), max_error=0.005, sensor=fitted()), "beams, merged ranges, poses", "beams"
+    )
     yield Stream("cloud", written([line(500)]), "sequence, rans", "sequence")
     with Writer(file := io.BytesIO(), gop=2, workers=1) as writer:
         for number in range(3):
-            writer.write_scan(Scan(line(40 + number), f"a/{number}.pcd", header=b"VERSION 0.7\n" * 9, trailer=b"\0" * number, track=Track("a")))
+            writer.write_scan(
+                Scan(
+                    line(40 + number),
+                    f"a/{number}.pcd",
+                    header=b"VERSION 0.7\n" * 9,
+                    trailer=b"\0" * number,
+                    track=Track("a"),
+                )
+            )
             writer.write(line(30), track="b")
             writer.attach("notes.txt", b"line %d\n" % number)
             writer.attach(f"empty{number}/", b"")
@@ -62,19 +72,33 @@ def _values() -> Iterator[Stream]:
     numbers = ["i1", "u1", "<i2", ">u2", ">i4", "<u4", "<i8", ">u8", "<f2", ">f4", "<f8"]
     scans = [line(60, [(axis, type) for axis in "xyz"]) for type in numbers]
     yield Stream("coordinates", written(scans), "every coordinate type", "arithmetic frames")
-    scaled = Scan(line(90, [(axis, "<i4") for axis in "xyz"]), track=Track(scale=(0.01, -0.01, 0.001), offset=(7e5, 4e6, 0)))
+    scaled = Scan(
+        line(90, [(axis, "<i4") for axis in "xyz"]), track=Track(scale=(0.01, -0.01, 0.001), offset=(7e5, 4e6, 0))
+    )
     yield Stream("scaled", written([scaled], max_error=0.02), "track scale", "frames")
     others = [(f"n{index}", type) for index, type in enumerate([*numbers, "?", "S3", "<U2", "<c8", "<M8[ns]", "V5"])]
     type = np.dtype([*XYZ, ("none", "<f4", (0,)), ("matrix", "<i2", (2, 2)), *others], align=True)
     noise = random.integers(0, 256, 40 * type.itemsize, np.uint8).view(type)
-    yield Stream("types", written([noise, noise[:3]]), "every field type, padding, wide planes, dense corrections", "container fields")
+    yield Stream(
+        "types",
+        written([noise, noise[:3]]),
+        "every field type, padding, wide planes, dense corrections",
+        "container fields",
+    )
     shapes = [line(0), line(1).reshape(()), line(24).reshape(2, 3, 4), np.zeros((5, 0, 3)), random.normal(size=(30, 6))]
     yield Stream("shapes", written(shapes), "empty scans, plain schema, shapes", "container")
     for name, void in (("zero", 0.0), ("nan", np.nan)):
         points = line(300)
         points[::4], points["x"][5], points["y"][9], points["z"][13] = (void,) * 3, np.inf, -0.0, 1e30
-        yield Stream(f"sequence-{name}", written([points], max_error=0.3), "sequence, voids, sparse corrections", "sequence frames")
-    mixed = with_fields(line(400), x=np.exp(random.uniform(-9, 9, 400)).astype("f4"), y=random.normal(9, 1, 400).astype("f4"))
+        yield Stream(
+            f"sequence-{name}",
+            written([points], max_error=0.3),
+            "sequence, voids, sparse corrections",
+            "sequence frames",
+        )
+    mixed = with_fields(
+        line(400), x=np.exp(random.uniform(-9, 9, 400)).astype("f4"), y=random.normal(9, 1, 400).astype("f4")
+    )
     yield Stream("exponents", written([mixed, with_fields(mixed, x=mixed["y"] * 0.01)]), "dense corrections", "frames")
     for states, count in ((4, 1 << 14), (8, 1 << 16)):
         steps = np.repeat(line(count // 512, [(axis, "i1") for axis in "xyz"]), 512)
@@ -137,8 +161,8 @@ def _beams() -> Iterator[Stream]:
         "organised-nan": {"no_return": "nan", "echoes": 2},
         "mounted": {"no_return": "zero", "ring": "true", "mount": (0.05, -0.02, 0.4, 0.3, 0.1, 0.2)},
     }.items():
-        sensor = replace(BASE, **changes)  # type: ignore[arg-type]
-        yield coded(name, name.replace("-", " "), fitted(sensor), sector(1, sensor, 0.08)[0].points)
+        other = replace(BASE, **changes)  # type: ignore[arg-type]
+        yield coded(name, name.replace("-", " "), fitted(other), sector(1, other, 0.08)[0].points)
     echoing, organised = replace(BASE, echoes=2, no_return="nan"), replace(BASE, no_return="zero")
     apart = sector(1, echoing, 0.08)[0].points.reshape(-1, 8, 2).swapaxes(1, 2).ravel()
     yield coded("echoes-apart", "echoes", fitted(replace(echoing, no_return="dropped")), apart[np.isfinite(apart["x"])])
@@ -146,27 +170,45 @@ def _beams() -> Iterator[Stream]:
     yield coded("rare-echoes", "echoes", fitted(), rare)
     signed = sector(1, organised, 1)[0].points
     angles = np.arange(len(signed)) // 8 * (-2 * np.pi / 720)
-    signed["x"], signed["y"] = (np.where(signed["z"] == 0, 0 * wave(angles), signed[axis]) for axis, wave in (("x", np.cos), ("y", np.sin)))
-    yield coded("signed-zeros", "voids", fitted(organised), signed.reshape(-1, 8)[::8].ravel()[["x", "y", "z", "intensity"]])
+    signed["x"], signed["y"] = (
+        np.where(signed["z"] == 0, 0 * wave(angles), signed[axis]) for axis, wave in (("x", np.cos), ("y", np.sin))
+    )
+    yield coded(
+        "signed-zeros", "voids", fitted(organised), signed.reshape(-1, 8)[::8].ravel()[["x", "y", "z", "intensity"]]
+    )
     yield coded("moved-runs", "order", fitted(), np.roll(points, 300))
     blocks = np.array_split(np.arange(len(points)), 150)
-    order = np.concatenate([blocks[at][:: random.choice([1, -1])] for at in np.argsort(np.arange(150) + random.normal(0, 1, 150))])
+    order = np.concatenate(
+        [blocks[at][:: random.choice([1, -1])] for at in np.argsort(np.arange(150) + random.normal(0, 1, 150))]
+    )
     order[100], order[140] = order[140], order[100]
     yield coded("shuffled", "order", altered(fitted(), groups=(3, 5)), points[order])
     strays = with_fields(points, z=(points["z"] + 0.4 * (np.arange(len(points)) % 50 < 2)).astype("f4"))
     yield coded("strays", "members, several parts", fitted(), strays)
     nudged = with_fields(points, x=(points["x"] * (1 + 0.0003 * (np.arange(len(points)) % 40 == 0))).astype("f4"))
     yield coded("nudges", "nudges", altered(fitted(), {"noise": 1e-4}, range_unit=0.02, range_stride=1), nudged, 0.001)
-    rough = with_fields(points, **{axis: (points[axis] + random.normal(0, 0.002, len(points))).astype("f4") for axis in "xyz"})
-    yield coded("off-rays", "sides and lifts", altered(fitted(), {"noise": 0.002, "on_steps": False}, range_stride=0), rough, 0.002)
-    decimals = with_fields(points, **{axis: np.round(points[axis] + random.normal(0, 5e-5, len(points)), 3).astype("f4") for axis in "xyz"})
+    rough = with_fields(
+        points, **{axis: (points[axis] + random.normal(0, 0.002, len(points))).astype("f4") for axis in "xyz"}
+    )
+    yield coded(
+        "off-rays",
+        "sides and lifts",
+        altered(fitted(), {"noise": 0.002, "on_steps": False}, range_stride=0),
+        rough,
+        0.002,
+    )
+    decimals = with_fields(
+        points, **{axis: np.round(points[axis] + random.normal(0, 5e-5, len(points)), 3).astype("f4") for axis in "xyz"}
+    )
     yield coded("decimals", "rounding to decimals", altered(fitted(), {"noise": 3e-4}, decimals=1000.0), decimals)
     lasers = model.lasers.copy()
     lasers[[RADIAL, HEIGHT, SIDE]] += random.normal(0, 2e-5, (3, 8))
     for axes, recipe in ((1, 1 + 4 + 16), (2, 2 + 4 + 8 + 32), (7, 64), (4, 64 + 128 + 8 + 256)):
         sensor = altered(fitted(), {"noise": 1e-4}, axes=axes, recipe=Recipe(recipe), lasers=lasers)
         yield coded(f"recipe-{recipe}", "recipes, axes", sensor, points[:300])
-    turn = with_fields(full := sector(1, organised, 1)[0].points.reshape(-1, 8)[::6].ravel(), t=np.arange(len(full)) // 8 * 1e-3)
+    turn = with_fields(
+        full := sector(1, organised, 1)[0].points.reshape(-1, 8)[::6].ravel(), t=np.arange(len(full)) // 8 * 1e-3
+    )
     turn["x"] += np.float32(0.05) * turn["t"].astype("f4") + np.float32(1e-4)
     for clock in list(Clock)[1:]:
         sensor = altered(fitted(organised), {"clock": clock, "time_field": "t", "noise": 1e-3})
@@ -187,7 +229,9 @@ def _plugins() -> Iterator[Stream]:
             "low-delay": written(sector(3), inter="voxel-flow", gop_shape="low-delay", sensor=turned, max_error=0.004),
             "zero-flow": written(sector(3, sweep=0.1), inter="voxel-flow:flow=false,plane-sphere", sensor=fitted()),
             "seam": written(sector(2, replace(BASE, lasers=8), 1), inter="pose-warp", fields="x,y,z", max_error=0.05),
-            "no-rays": written(lone, inter="pose-warp", gop_shape="low-delay", coder="neural", fields="x,y,z", sensor=fitted()),
+            "no-rays": written(
+                lone, inter="pose-warp", gop_shape="low-delay", coder="neural", fields="x,y,z", sensor=fitted()
+            ),
         }
     for name, data in files.items():
         yield Stream(name, data, f"predictors, {name.replace('-', ' ')}", "predictors beams", True)
@@ -195,10 +239,17 @@ def _plugins() -> Iterator[Stream]:
 
 def _growth() -> Iterator[Stream]:
     draft = Draft.of(written([line(60)]))
-    grown = draft.content(draft.last.schema, lambda content: content + b"more").stream(1, 0, lambda data: data + b"more")
+    grown = draft.content(draft.last.schema, lambda content: content + b"more").stream(
+        1, 0, lambda data: data + b"more"
+    )
     grown = grown.part(streams=b"\x0c\x03new" + grown.last.parts[0].streams + b"\x05\x01\x07")
     copies = unknown_record(False) + opening()[len(MAGIC) :] + grown.resources[draft.last.track]
-    yield Stream("grown", replace(grown, before=copies, tail=b"more").build(), "ignored records and fields, copies", "container registry")
+    yield Stream(
+        "grown",
+        replace(grown, before=copies, tail=b"more").build(),
+        "ignored records and fields, copies",
+        "container registry",
+    )
     yield Stream("no-scans", written([]), "no scans", "container")
 
 

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from ..errors import require
-from ..jit import kernel
+from ..jit import i32, kernel
 from ..lattice import SHARE, Lattice, find_lattice, sample_of
 from ..wire import Cursor, Packer
 from .bits import from_ordered, ordered, rounded
@@ -50,7 +50,7 @@ def _nearest(values: np.ndarray, offset: float, scale: float, indices: np.ndarra
     for i in range(len(values)):
         index = np.rint((values[i] - offset) * scale)
         strays += not abs(index) < 2**31
-        indices[i] = np.int32(index if abs(index) < 2**31 else 0.0)
+        indices[i] = i32(index if abs(index) < 2**31 else 0.0)
     return not strays
 
 

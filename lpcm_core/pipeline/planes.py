@@ -109,7 +109,7 @@ class PlaneWriter:
             self._plane(values, _layer_context(layer, below, mask, whole))
 
     def _plane(self, values: np.ndarray, context: Context) -> None:
-        low = np.require(values, np.int32, "CW")
+        low = np.require(values, np.int32, ["C", "W"])
         if values.itemsize == 8 and (high := (values - low) >> 32).any():
             self.raw(context.role, bytes([Mode.WIDE]))
             self.raw(context.role, self._encoded(low, context))
@@ -191,7 +191,7 @@ class PlaneReader:
     def _decoded(self, mode: int | None, stream: Cursor, context: Context) -> np.ndarray:
         if mode == Mode.CODED:
             require(all(context.shape), "a plane with no cells is coded")
-            plane = np.require(self._coder.decode(stream.rest(), context), requirements="CW")
+            plane = np.require(self._coder.decode(stream.rest(), context), requirements=["C", "W"])
             require(plane.shape == context.shape and plane.dtype == np.int32, "a coder gave a plane of another shape")
             if context.mask is not None:
                 _clear_outside(context.mask.ravel(), plane.ravel())
@@ -200,7 +200,7 @@ class PlaneReader:
             if mode is not None:
                 require(mode in (Mode.CONSTANT, Mode.PLAIN), "a plane has an unknown mode")
                 mask = np.ones(context.shape, bool) if context.mask is None else context.mask
-                count = 1 if mode == Mode.CONSTANT else np.count_nonzero(mask)
+                count = 1 if mode == Mode.CONSTANT else int(np.count_nonzero(mask))
                 plane[mask] = np.array(stream.integers(count), np.int64).astype(np.int32)
         self.watch(plane, context)
         return plane

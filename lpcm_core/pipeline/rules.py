@@ -68,7 +68,7 @@ def _best_rule(index: int, values: np.ndarray, fields: FieldWriter, sources: Seq
             if not best.bytewise and len(best.earlier) < 2:
                 yield replace(best, earlier=(*best.earlier, column))
 
-    has_voids = np.count_nonzero(fields.placement.grid.mask) < len(values)
+    has_voids = int(np.count_nonzero(fields.placement.grid.mask)) < len(values)
     mapping = find_mapping(values)
     best = Rule(mapping)
     least = cost(best)

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from ..contracts import Placement
-from ..jit import kernel
+from ..jit import i64, kernel, u32
 from ..lattice import sample_of
 from ..wire import Cursor, Packer
 from .bits import rounded
@@ -57,8 +57,8 @@ class Trend:
 def _keys(cells: np.ndarray, columns: int, rolls: np.ndarray, rows: np.ndarray, firings: np.ndarray) -> None:
     """Each point's row, counted through the layers, and its firing. `rolls` has one entry for each such row."""
     for i in range(len(cells)):
-        row = np.uint32(cells[i]) // np.uint32(columns)
-        firing = cells[i] - np.int64(row) * columns - rolls[row]
+        row = u32(cells[i]) // u32(columns)
+        firing = cells[i] - i64(row) * columns - rolls[row]
         rows[i], firings[i] = row, firing + columns if firing < 0 else firing
 
 
@@ -79,13 +79,13 @@ def _consensus(values: np.ndarray, units: np.ndarray, usual: float, keys: np.nda
     """
     terms, votes, sums, weights = work[0], work[1], work[2], work[3]
     for i in range(len(values)):
-        key = np.uint32(keys[i])
+        key = u32(keys[i])
         if votes[key] <= 0 and values[i] == values[i]:
             terms[key] = values[i]
         if values[i] == values[i]:
             votes[key] += 1.0 if abs(values[i] - terms[key]) <= 1.5 * units[i] + 1.5 * usual else -1.0
     for i in range(len(values)):
-        key = np.uint32(keys[i])
+        key = u32(keys[i])
         if abs(values[i] - terms[key]) <= 1.5 * units[i] + 1.5 * usual:
             weight = 1 / (units[i] * units[i] + usual * usual)
             sums[key] += weight * (values[i] - terms[key])

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,17 +67,15 @@ def _coder_tests(chosen: Chosen) -> Iterator[Test]:
             (back.dtype, back.shape) == (np.int32, plane.shape) and back.flags.writeable,
             "decode must give a new int32 plane",
         )
-        _expect(
-            np.array_equal(*(each[... if context.mask is None else context.mask] for each in (back, plane))),
-            "values differ",
-        )
+        cells = np.ones(plane.shape, bool) if context.mask is None else context.mask
+        _expect(np.array_equal(back[cells], plane[cells]), "values differ")
 
     for name, case in _planes().items():
-        yield f"round trip of {name}", lambda case=case: round_trip(*case)  # type: ignore[misc]
+        yield f"round trip of {name}", partial(round_trip, *case)
 
 
 def _file(scans: list[Scan], options: dict[str, Any]) -> bytes:
-    with Writer(file := io.BytesIO(), **{"gop": 3, "workers": 1} | options) as writer:
+    with Writer(file := io.BytesIO(), **dict[str, Any](gop=3, workers=1) | options) as writer:
         for scan in scans:
             writer.write_scan(scan)
     return file.getvalue()
@@ -139,6 +138,9 @@ def _format_tests(chosen: Chosen) -> Iterator[Test]:
             items = chosen.plugin.create(chosen.parameters).read(Input(path, path.name, [path]))
             return [item.xyz() for item in items if isinstance(item, Scan)]
 
+    def round_trip(count: int) -> None:
+        _expect(np.array_equal(through(count), [Scan(points[:count]).xyz()]), "points differ")
+
     def cut() -> None:
         try:
             found = through(30, lambda data: data[: len(data) * 3 // 4 - 1])
@@ -147,10 +149,7 @@ def _format_tests(chosen: Chosen) -> Iterator[Test]:
         raise LpcmError(f"a cut file gave {sum(map(len, found))} points, and no error")
 
     for name, count in (("a scan", 30), ("one point", 1), ("an empty scan", 0)):
-        yield (
-            f"round trip of {name}",
-            lambda n=count: _expect(np.array_equal(through(n), [Scan(points[:n]).xyz()]), "points differ"),
-        )  # type: ignore[misc]
+        yield f"round trip of {name}", partial(round_trip, count)
     yield "damaged input", cut
 
 

@@ -24,7 +24,7 @@ def write_drive(folder: Path, count: int, sensor: SimulatedSensor = SENSOR) -> N
 
 
 def run_demo(folder: Path, count: int, progress: Progress) -> tuple[int, bool]:
-    """Fill `folder` with a drive, its LPCM file and its restored copy. Returns its size, and whether the copy is exact."""
+    """Fill `folder` with a drive, its LPCM file and a restored copy. Returns its size, and if the copy is exact."""
     drive, restored = folder / "drive", folder / "restored"
     write_drive(drive, count)
     size = encode(drive, folder / "drive.lpcm", progress=progress)

@@ -80,7 +80,7 @@ def _fields(record: Record, resources: dict[int, Resource]) -> Entry:
     return {name: value for name, value in parsed.items() if not name.startswith("_")}
 
 
-def entries(source: str | Path, filter: Filter = Filter(), hex: bool = False) -> Iterator[Entry]:  # noqa: B008
+def entries(source: str | Path, filter: Filter = Filter(), hex: bool = False) -> Iterator[Entry]:
     """An entry with a "fault" is damaged."""
     if unknown := set(filter.types or ()) - {type.name.lower() for type in Type}:
         raise LpcmError(

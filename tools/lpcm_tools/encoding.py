@@ -30,7 +30,7 @@ def _write(items: Iterable[Scan | Attachment], writer: Writer) -> None:
 def encode(
     source: str | Path,
     target: str | Path,
-    wishes: Wishes = Wishes(),  # noqa: B008 - it is frozen
+    wishes: Wishes = Wishes(),
     *,
     force: bool = False,
     executor: Executor | None = None,

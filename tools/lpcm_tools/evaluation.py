@@ -108,8 +108,19 @@ def evaluate(
         for error in (squares / finite[:, None]).max(axis=0)
     )
     largest, total = np.max(moves, axis=0)[0], np.sum(moves, axis=0)[1]
-    paired = (None, None) if np.isnan(total) else (float(largest), math.sqrt(total / finite[0]))
-    crispness = np.mean(entropies, axis=0).tolist()
+    paired = not np.isnan(total)
     return Evaluation(
-        scans, *counts.tolist(), *paired, farthest, float((nearest / finite).mean()), peak, d1, d2, kernel, *crispness
+        scans=scans,
+        original_points=int(counts[0]),
+        decoded_points=int(counts[1]),
+        max_error=float(largest) if paired else None,
+        rms_error=math.sqrt(total / finite[0]) if paired else None,
+        max_nearest=farthest,
+        symmetric_nearest=float((nearest / finite).mean()),
+        peak=peak,
+        d1_psnr_db=d1,
+        d2_psnr_db=d2,
+        kernel=kernel,
+        original_entropy=float(np.mean(entropies, axis=0)[0]),
+        decoded_entropy=float(np.mean(entropies, axis=0)[1]),
     )

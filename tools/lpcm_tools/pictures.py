@@ -37,7 +37,7 @@ def _figure(size: tuple[float, float], caption: str) -> Figure:
 
 def draw_map(
     reader: Reader, path: Path, selection: Selection = Selection(), caption: str = "", progress: Progress = silent
-) -> None:  # noqa: B008
+) -> None:
     """The map from above, coloured by how tall things stand, with the trajectory."""
     boxes, thinner, clouds, path_xy = reader.archive.index.gops["box"][reader.gops], None, [], []
     for scan in world_scans(reader, selection, progress):
@@ -112,7 +112,7 @@ def draw_scan(reader: Reader, number: int, path: Path, caption: str = "") -> Non
         bar = figure.colorbar(image, aspect=8, pad=0.005)
         bar.minorticks_off()
         if isinstance(scale, LogNorm):
-            ticks = [tick for tick in (0.3, 1, 3, 10, 30, 100, 300) if bar.vmin < tick < bar.vmax]
+            ticks = [tick for tick in (0.3, 1, 3, 10, 30, 100, 300) if 0 < scale(tick) < 1]
             bar.set_ticks(ticks, labels=[f"{tick:g}" for tick in ticks])
         if scale is kinds:
             bar.set_ticks(list(Kind), labels=[kind.name.lower() for kind in Kind])

@@ -135,8 +135,8 @@ def simulate_scan(sensor: SimulatedSensor, street: Street, pose: np.ndarray, num
 
 def simulate_drive(
     count: int,
-    sensor: SimulatedSensor = SimulatedSensor(),  # noqa: B008 - it is frozen
-    street: Street = Street(),  # noqa: B008
+    sensor: SimulatedSensor = SimulatedSensor(),
+    street: Street = Street(),
     speed: float = 8.0,
 ) -> Iterator[Scan]:
     """Scans at 10 Hz with their poses. `speed` is in metres a second."""

@@ -102,9 +102,15 @@ def check_records(source: str | Path) -> None:
             elif record.type == records.Type.FRAME:
                 frame = parse_frame(record)
                 first = next(iter(gop.values()), frame)
-                require(frame.resources <= known and set(frame.references) <= gop.keys(), "a frame comes before what it needs")
+                require(
+                    frame.resources <= known and set(frame.references) <= gop.keys(),
+                    "a frame comes before what it needs",
+                )
                 place = (first.track, sizes[first.track], first.gop_size)
-                require((frame.track, frame.gop_first, frame.gop_size) == place and frame.position not in gop, "scans are missing")
+                require(
+                    (frame.track, frame.gop_first, frame.gop_size) == place and frame.position not in gop,
+                    "scans are missing",
+                )
                 gop[frame.position] = frame
                 if len(gop) == frame.gop_size:
                     sizes[frame.track] += frame.gop_size
@@ -116,7 +122,7 @@ def check_records(source: str | Path) -> None:
 def verify(
     source: str | Path,
     against: str | Path | None = None,
-    wishes: Wishes = Wishes(),  # noqa: B008 - it is frozen
+    wishes: Wishes = Wishes(),
     *,
     fields: Sequence[str] | None = None,
     workers: int | None = None,

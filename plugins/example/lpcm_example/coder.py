@@ -19,7 +19,7 @@ class Differences:
 
     def decode(self, data: bytes, context: Context) -> np.ndarray:
         mask = np.ones(context.shape, bool) if context.mask is None else context.mask
-        size = 4 * np.count_nonzero(mask)  # damaged data may not expand past this
+        size = 4 * int(mask.sum())  # damaged data may not expand past this
         by_byte = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=self._filters).decompress(data, size)
         folded = np.frombuffer(by_byte, np.uint8).reshape(4, -1).T.copy().view("<u4")[:, 0]
         plane = np.zeros(context.shape, np.int32)

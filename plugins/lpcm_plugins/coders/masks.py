@@ -3,7 +3,7 @@
 import numpy as np
 
 from lpcm_core.errors import require
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import i64, inline, kernel, u32
 
 BLOCK = 8  # cells that one flag can stand for, where all around them is alike
 FLAGS, SEEKING, PATTERNS = 1024, 1056, 1184  # where two further kinds of pattern start, and their end
@@ -19,15 +19,15 @@ def _code(
 ) -> tuple[int, tuple[int, int, int, int]]:
     """One step of a binary arithmetic coder that needs no carry. `odds` holds probability << 8 | uses."""
     low, high, code, count = state
-    entry = np.int64(odds[np.uint32(pattern)])
+    entry = i64(odds[u32(pattern)])
     one, uses = entry >> 8, min((entry & 255) + 1, 255)
-    middle, shift = low + ((high - low) * one >> 16), np.int64(SHIFTS[np.uint32(uses)])
+    middle, shift = low + ((high - low) * one >> 16), i64(SHIFTS[u32(uses)])
     bit = int(code <= middle) if decoding else bit
     low, high = (low, middle) if bit else (middle + 1, high)
-    odds[np.uint32(pattern)] = (one + (65535 - one >> shift) if bit else one - (one >> shift)) << 8 | uses
+    odds[u32(pattern)] = (one + (65535 - one >> shift) if bit else one - (one >> shift)) << 8 | uses
     while (low ^ high) >> 24 == 0:
         if decoding:
-            code = (code << 8 | (np.int64(data[count]) if count < len(data) else 0)) & 0xFFFFFFFF
+            code = (code << 8 | (i64(data[count]) if count < len(data) else 0)) & 0xFFFFFFFF
         else:
             data[count] = low >> 24
         low, high, count = low << 8 & 0xFFFFFFFF, (high << 8 | 255) & 0xFFFFFFFF, count + 1
@@ -42,12 +42,12 @@ def _walk(rows: np.ndarray, words: np.ndarray, columns: int, data: np.ndarray, d
     """
     code = 0
     for at in range(4 * decoding):
-        code = code << 8 | (np.int64(data[at]) if at < len(data) else 0)
+        code = code << 8 | (i64(data[at]) if at < len(data) else 0)
     state = (0, 0xFFFFFFFF, code, 4 * decoding)
     for row in range(2, len(rows)):
         line, up, far, left, calm = rows[row, PAD:], rows[row - 1, PAD - 2 :], rows[row - 2, PAD:], 0, 0
         for start in range(0, columns, BLOCK):
-            word, last, changed = np.uint32(start // BLOCK + 1), left & 1, 0
+            word, last, changed = u32(start // BLOCK + 1), left & 1, 0
             above = words[row - 1, word]
             if left & 15 == 15 * last and start + BLOCK <= columns:
                 pattern = (
@@ -58,12 +58,12 @@ def _walk(rows: np.ndarray, words: np.ndarray, columns: int, data: np.ndarray, d
                 if not changed:
                     words[row, word], left = ALL * last, (left << BLOCK | 255 * last) & 4095
                     continue
-            for j in range(np.uint32(start), np.uint32(min(start + BLOCK, columns))):
+            for j in range(u32(start), u32(min(start + BLOCK, columns))):
                 around = (up[j] & up[j + 4]) | up[j + 1] << 1 | up[j + 2] << 2 | up[j + 3] << 3 | far[j] << 4
-                pattern = np.int64(around) << 5 | left & 15 | 16 * (left >> 4 == 255 * (left & 1))
+                pattern = i64(around) << 5 | left & 15 | 16 * (left >> 4 == 255 * (left & 1))
                 if changed:  # the block's first change is still to come
-                    pattern = SEEKING + (np.int64(around) >> 1 & 7) * 16 + 2 * (np.int64(j) - start) + last
-                bit, state = _code(np.int64(line[j]), pattern, state, odds, data, decoding)
+                    pattern = SEEKING + (i64(around) >> 1 & 7) * 16 + 2 * (i64(j) - start) + last
+                bit, state = _code(i64(line[j]), pattern, state, odds, data, decoding)
                 line[j], left, changed = bit, (left << 1 | bit) & 4095, changed & (bit == last)
     if not decoding:
         data[state[COUNT]] = state[HIGH] >> 24

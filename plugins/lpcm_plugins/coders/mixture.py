@@ -6,7 +6,7 @@ Every operation is monotonic even after rounding, so the cumulative counts never
 import numpy as np
 
 from lpcm_core.contracts import HOLE
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import i32, i64, inline, kernel
 
 from ..networks.companding import power
 from .taps import Plane, tap
@@ -35,7 +35,7 @@ def shape(
             bells[k, CENTRE],
         )
         for i in range(lanes):
-            start = F(0) if anchor[i] == HOLE else F(np.int32(anchor[i] - predicted[i]))
+            start = F(0) if anchor[i] == HOLE else F(i32(anchor[i] - predicted[i]))
             centres[i] = start + offsets[i] * F(1 / 128) * scales[i]
         widths, sharpness = outputs[3 * k + 1], bells[k, SHARPNESS]
         for i in range(lanes):
@@ -62,15 +62,15 @@ def count_below(
     """For each lane, the counts of all values below least + its entry of `values`, which is from 0 to `size`."""
     edges, sums, total = bells[-1, CENTRE], bells[-1, SHARPNESS], bells[-1, WEIGHT]
     for i in range(len(counts)):
-        edges[i], sums[i] = F(np.int32(values[i] + least - predicted[i])) - F(0.5), 0
+        edges[i], sums[i] = F(i32(values[i] + least - predicted[i])) - F(0.5), 0
     for k in range(len(bells) - 1):
         centres, sharpness, weights = bells[k, CENTRE], bells[k, SHARPNESS], bells[k, WEIGHT]
         for i in range(len(counts)):
             sums[i] += weights[i] * _below((edges[i] - centres[i]) * sharpness[i])
     spare = F((1 << PRECISION) - size)
     for i in range(len(counts)):
-        count = np.int32(np.int32(sums[i] / total[i] * spare) + values[i])
-        counts[i] = np.int32(0) if values[i] <= 0 else np.int32(1 << PRECISION) if values[i] >= size else count
+        count = i32(i32(sums[i] / total[i] * spare) + values[i])
+        counts[i] = i32(0) if values[i] <= 0 else i32(1 << PRECISION) if values[i] >= size else count
 
 
 @kernel
@@ -104,7 +104,7 @@ def advance(states: np.ndarray, live: np.ndarray, work: np.ndarray, data: np.nda
         if live[i]:
             state = (work[2, i] - work[1, i]) * (states[i] >> PRECISION) + work[5, i] - work[1, i]
             while state < LOWEST_STATE and at <= len(data):
-                state, at = state << 8 | (np.int64(data[at]) if at < len(data) else 0), at + 1
+                state, at = state << 8 | (i64(data[at]) if at < len(data) else 0), at + 1
             states[i] = state
     return at
 
@@ -116,8 +116,8 @@ def encode_spans(spans: np.ndarray, states: np.ndarray, data: np.ndarray) -> int
     for step in range(len(spans) - 1, -1, -1):
         for i in range(len(states) - 1, -1, -1):
             start, count, state = (
-                np.int64(spans[step, 0, i]),
-                np.int64(spans[step, 1, i] - spans[step, 0, i]),
+                i64(spans[step, 0, i]),
+                i64(spans[step, 1, i] - spans[step, 0, i]),
                 states[i],
             )
             if count:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lpcm_core import limits
 from lpcm_core.contracts import HOLE
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import i32, inline, kernel
 
 from .tokens import ABOVE, ADAPTIVE, BEFORE, GUIDE, NO_CONTEXT, TOKENS
 
@@ -45,7 +45,7 @@ def new_state(hints: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @inline
 def _gap(a: np.int32, b: np.int32) -> np.float32:
-    return F(np.int32(a - b))
+    return F(i32(a - b))
 
 
 @inline
@@ -65,7 +65,7 @@ def predict(lanes: int, n: np.ndarray, r: np.ndarray, reach: np.float32, hits: b
     """Each lane's features, weighted sum and context, from the steps before."""
     for i in range(lanes):
         mean = n[MEAN_SIZE + i]
-        scale = np.int32((mean << 15) + ONE_BITS).view(np.float32)
+        scale = i32((mean << 15) + ONE_BITS).view(np.float32)
         up = n[VALUE2 - 1 + i]
         x0, x1, x2 = r[SLOPE1 + i], r[SLOPE2 + i], r[SLOPE3 + i]
         x3, x4, x5 = r[SLOPE2 - 1 + i], r[SLOPE1 - 1 + i], r[SLOPE3 - 1 + i]
@@ -78,12 +78,12 @@ def predict(lanes: int, n: np.ndarray, r: np.ndarray, reach: np.float32, hits: b
         energy = (F(2) * scale * scale + x0 * x0) + (x1 * x1 + x2 * x2)
         r[ENERGY + i] = energy + ((x3 * x3 + x4 * x4) + (x5 * x5 + x6 * x6))
         near = 5 * n[SIZE1 + i] + 2 * n[SIZE2 + i] + 3 * n[SIZE2 - 1 + i] + 2 * n[SIZE1 - 1 + i] + n[SIZE3 - 1 + i]
-        level = np.int32(min(np.int32(near + 19 * mean) >> 12, 30)) >> np.int32(coarseness)
-        history, above = n[HISTORY + i], np.int32(n[HISTORY - 1 + i] >> 4)
-        edge = np.int32(history & (GAP | JUMP) != 0) + np.int32(above & JUMP) // 2
-        run = min(np.int32(2 * (history & HIT) + (history >> 4 & HIT) + (above & HIT)), np.int32(4))
-        kind = np.int32((run - (run > 1)) if hits else edge)
-        n[CONTEXT + i] = np.int32(4 * level + kind) if n[LIVE + i] else np.int32(NO_CONTEXT)
+        level = i32(min(i32(near + 19 * mean) >> 12, 30)) >> i32(coarseness)
+        history, above = n[HISTORY + i], i32(n[HISTORY - 1 + i] >> 4)
+        edge = i32(history & (GAP | JUMP) != 0) + i32(above & JUMP) // 2
+        run = min(i32(2 * (history & HIT) + (history >> 4 & HIT) + (above & HIT)), i32(4))
+        kind = i32((run - (run > 1)) if hits else edge)
+        n[CONTEXT + i] = i32(4 * level + kind) if n[LIVE + i] else i32(NO_CONTEXT)
 
 
 @kernel
@@ -111,7 +111,7 @@ def add_hint(
 
 @inline
 def _predicted(n: np.ndarray, r: np.ndarray, i: int) -> np.int32:
-    return np.int32(n[VALUE1 + i] + np.int32(np.rint(_clip(r[SUM + i], F(2.0**30)))))
+    return i32(n[VALUE1 + i] + i32(np.rint(_clip(r[SUM + i], F(2.0**30)))))
 
 
 @kernel
@@ -126,18 +126,18 @@ def choose_anchors(lanes: int, n: np.ndarray, r: np.ndarray, hits: bool, guided:
     for i in range(lanes):
         value, scale = n[VALUE + i], r[SCALE + i]
         n[PREDICTED + i] = start = _predicted(n, r, i)
-        anchor, best = np.int32(ADAPTIVE), abs(_gap(value, start)) * F(0.25) - scale
+        anchor, best = i32(ADAPTIVE), abs(_gap(value, start)) * F(0.25) - scale
         for_up, for_before = abs(_gap(value, n[UP + i])), abs(_gap(value, n[JUMPED_FROM + i]))
         for_guide = abs(_gap(value, n[GUIDED + i]))
         up, before, guide = n[UP + i], n[JUMPED_FROM + i], n[GUIDED + i]
-        anchor, start = (np.int32(ABOVE), up) if for_up < best else (anchor, start)
+        anchor, start = (i32(ABOVE), up) if for_up < best else (anchor, start)
         best = for_up if for_up < best else best
-        anchor, start = (np.int32(BEFORE), before) if for_before < best else (anchor, start)
+        anchor, start = (i32(BEFORE), before) if for_before < best else (anchor, start)
         best = for_before if for_before < best else best
         by_guide = (guided & (for_guide < best)) | (hits & (value == guide))
-        anchor, start = (np.int32(GUIDE), guide) if by_guide else (anchor, start)
-        n[RESIDUAL + i] = np.int32(value - start) if n[LIVE + i] else np.int32(0)
-        n[ANCHORS + i] = np.int32(n[CONTEXT + i] * TOKENS + (anchor if n[LIVE + i] else 0))
+        anchor, start = (i32(GUIDE), guide) if by_guide else (anchor, start)
+        n[RESIDUAL + i] = i32(value - start) if n[LIVE + i] else i32(0)
+        n[ANCHORS + i] = i32(n[CONTEXT + i] * TOKENS + (anchor if n[LIVE + i] else 0))
 
 
 @kernel
@@ -148,7 +148,7 @@ def add_anchors(lanes: int, n: np.ndarray, r: np.ndarray) -> None:
         n[PREDICTED + i] = start = _predicted(n, r, i)
         start = up if anchor == ABOVE else start
         start = before if anchor == BEFORE else start
-        n[VALUE + i] = np.int32((guide if anchor == GUIDE else start) + n[RESIDUAL + i])
+        n[VALUE + i] = i32((guide if anchor == GUIDE else start) + n[RESIDUAL + i])
 
 
 @kernel
@@ -170,14 +170,14 @@ def learn(lanes: int, n: np.ndarray, r: np.ndarray, reach: np.float32, rate: np.
         r[W6 + i] += gain * r[X6 + i]
         r[GAIN + i], r[SLOPE1 + i], r[SLOPE2 + i], r[SLOPE3 + i] = gain, _tent(slope, F(1.5) * reach * scale), x0, x1
         jump = abs(slope) > F(2) * reach * scale
-        size = np.int32(F(abs(_gap(value, n[PREDICTED + i])) + F(1)).view(np.int32) - ONE_BITS) >> 15
+        size = i32(F(abs(_gap(value, n[PREDICTED + i])) + F(1)).view(np.int32) - ONE_BITS) >> 15
         last_size, mean, before = n[SIZE1 + i], n[MEAN_SIZE + i], n[JUMPED_FROM + i]
         n[SIZE3 + i] = n[SIZE2 + i]
-        n[SIZE2 + i], n[SIZE1 + i] = last_size, np.int32(min(size, mean + SIZE_RISE)) if taken else last_size
-        n[MEAN_SIZE + i] = np.int32(mean + (np.int32(min(size - mean, MEAN_RISE)) >> 4)) if taken else mean
+        n[SIZE2 + i], n[SIZE1 + i] = last_size, i32(min(size, mean + SIZE_RISE)) if taken else last_size
+        n[MEAN_SIZE + i] = i32(mean + (i32(min(size - mean, MEAN_RISE)) >> 4)) if taken else mean
         n[JUMPED_FROM + i] = left if jump else before
         n[VALUE2 + i], n[VALUE1 + i] = left, value if taken else left
-        n[HISTORY + i] = np.int32((n[HISTORY + i] & 15) << 4 | HIT * hit | GAP * (not live) | JUMP * jump)
+        n[HISTORY + i] = i32((n[HISTORY + i] & 15) << 4 | HIT * hit | GAP * (not live) | JUMP * jump)
 
 
 @kernel

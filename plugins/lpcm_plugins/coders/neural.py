@@ -89,11 +89,18 @@ def _run(mode: int, wave: np.ndarray, least: int, size: int, walk: Walk, network
 
 def _pass(design: Design, context: Context, channels: int, encoding: bool, data: bytes = b"") -> _Pass:
     steps, lanes = wave_shape(context.shape)
-    shapes = (channels, max(lanes, FEWEST_COLUMNS)), lanes, (len(design.anchors) + 1, 3, lanes)
-    reals = [np.zeros(shape, np.float32) for shape in shapes]
-    work, spans = np.empty((6, lanes), np.int32), np.empty((steps * encoding, 2, lanes), np.int32)
-    stream = np.full(lanes, LOWEST_STATE), np.frombuffer(bytearray(data), np.uint8)
-    return _Pass(planes_for(context), design.features, design.anchors, *reals, work, spans, *stream)
+    return _Pass(
+        planes=planes_for(context),
+        features=design.features,
+        anchors=design.anchors,
+        channels=np.zeros((channels, max(lanes, FEWEST_COLUMNS)), np.float32),
+        inverse_scales=np.zeros(lanes, np.float32),
+        bells=np.zeros((len(design.anchors) + 1, 3, lanes), np.float32),
+        work=np.empty((6, lanes), np.int32),
+        spans=np.empty((steps * encoding, 2, lanes), np.int32),
+        states=np.full(lanes, LOWEST_STATE),
+        data=np.frombuffer(bytearray(data), np.uint8),
+    )
 
 
 def _channels(network: Dense) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lpcm_core.contracts import Context
 from lpcm_core.errors import require
-from lpcm_core.jit import kernel
+from lpcm_core.jit import i64, kernel, u32
 from lpcm_core.wire import Cursor, Packer
 
 from .masks import decode_mask, encode_mask
@@ -37,14 +37,14 @@ def _encode(keys: np.ndarray, batch: int, entries: np.ndarray, states: np.ndarra
     for start in range((len(keys) - 1) // batch * batch, -1, -batch):
         block = keys[start : start + batch]
         for i in range(len(block) - 1, -1, -1):
-            entry, state = np.int64(entries[block[np.uint32(i)]]), states[np.uint32(i & last_state)]
+            entry, state = i64(entries[block[u32(i)]]), states[u32(i & last_state)]
             frequency = entry & 0xFFFF
-            full = np.int64(state >= frequency << 32 - PRECISION)
-            words[np.uint32(at)] = state & 0xFFFF
+            full = i64(state >= frequency << 32 - PRECISION)
+            words[u32(at)] = state & 0xFFFF
             at -= full
             state >>= 16 * full
-            quotient = np.int64(np.uint64(state) * RECIPROCALS[np.uint32(frequency)] >> np.uint64(44))
-            states[np.uint32(i & last_state)] = (quotient << PRECISION) + state - quotient * frequency + (entry >> 16)
+            quotient = i64(np.uint64(state) * RECIPROCALS[u32(frequency)] >> np.uint64(44))
+            states[u32(i & last_state)] = (quotient << PRECISION) + state - quotient * frequency + (entry >> 16)
     return at + 1
 
 

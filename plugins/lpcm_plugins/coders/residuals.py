@@ -43,7 +43,7 @@ def tuning_for(plane: np.ndarray, context: Context) -> Tuning:
     guide = sample_of(context.guides[0].ravel()) if context.guides else 0
     errors = np.abs(sample_of(plane.ravel()) - np.where(guide == HOLE, 0, guide))[live]
     # A spike at the guide, not the middle of a smooth spread.
-    hits = np.count_nonzero(errors == 0) > max(HIT_SHARE * len(errors), 3 * np.count_nonzero(errors == 1))
+    hits = np.count_nonzero(errors == 0) > max(HIT_SHARE * len(errors), 3.0 * np.count_nonzero(errors == 1))
     count = np.count_nonzero(context.mask)
     coarseness = int(count < 30_000) + int(count < 6000) + int(count < 1500)
     return Tuning(bool(hits), coarseness, 0 if context.role == Role.RANGE else 1)

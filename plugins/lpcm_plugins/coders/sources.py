@@ -6,7 +6,7 @@ import numpy as np
 
 from lpcm_core import limits
 from lpcm_core.errors import require
-from lpcm_core.jit import kernel
+from lpcm_core.jit import i32, i64, kernel, u32
 
 from .tables import PRECISION, TOTAL
 from .tokens import ANCHOR, CONTEXTS, NO_CONTEXT, TOKENS, residual_of
@@ -57,27 +57,27 @@ def take(source: Source, contexts: np.ndarray, residuals: np.ndarray, anchors: n
     word, bit, last_state = places[WORD], places[BIT], places[STATES] - 1
     if places[GROUPED]:
         for i in range(len(contexts)):
-            context, token = contexts[i], np.int64(0)
+            context, token = contexts[i], i64(0)
             if context != NO_CONTEXT:
                 if states[context] == states[CONTEXTS + context]:
                     return False
-                token = np.int64(slots[states[context]])
+                token = i64(slots[states[context]])
                 states[context] += 1
             anchors[i] = token
     else:
         for i in range(len(contexts)):
-            context, state = np.int64(contexts[i]), states[np.uint32(i & last_state)]
-            token = np.int64(slots[np.uint32(context * TOTAL + (state & TOTAL - 1))])
-            entry = np.int64(entries[np.uint32(context * TOKENS + token)])
+            context, state = i64(contexts[i]), states[u32(i & last_state)]
+            token = i64(slots[u32(context * TOTAL + (state & TOTAL - 1))])
+            entry = i64(entries[u32(context * TOKENS + token)])
             state = (entry & 0xFFFF) * (state >> PRECISION) + (state & TOTAL - 1) - (entry >> 16)
-            low = np.int64(state < LOWEST_STATE)
-            states[np.uint32(i & last_state)] = state << 16 * low | np.int64(words[np.uint32(word)]) & -low
+            low = i64(state < LOWEST_STATE)
+            states[u32(i & last_state)] = state << 16 * low | i64(words[u32(word)]) & -low
             word += low
             anchors[i] = token
     for i in range(len(contexts)):
-        token = np.int64(np.uint8(anchors[i]))
+        token = i64(np.uint8(anchors[i]))
         residual, bit = residual_of(token, raw, bit)
-        residuals[i], anchors[i] = np.int32(residual), ANCHOR[token]
+        residuals[i], anchors[i] = i32(residual), ANCHOR[token]
     places[WORD], places[BIT] = word, bit
     return word <= places[WORDS_END] and bit <= places[BITS_END]
 

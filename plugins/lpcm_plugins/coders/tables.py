@@ -3,7 +3,7 @@
 import numpy as np
 
 from lpcm_core.errors import require
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import i32, i64, inline, kernel
 
 from .tokens import FIRST_TOKENS, NO_CONTEXT, TOKENS, USED_TOKENS
 
@@ -96,25 +96,25 @@ def _scale(roots: np.ndarray, entries: np.ndarray) -> None:
     for context in range(len(roots)):
         row, out, weight, used = roots[context], entries[context], 0, 0
         for token in range(USED_TOKENS):
-            weight += np.int64(row[token]) ** 2
+            weight += i64(row[token]) ** 2
         if not weight:
             out[0] = TOTAL
             continue
         rare = 0
         for token in range(USED_TOKENS):
-            rare += 0 < np.int64(row[token]) ** 2 * TOTAL < 2 * weight
+            rare += 0 < i64(row[token]) ** 2 * TOTAL < 2 * weight
         for token in range(USED_TOKENS):
-            out[token] = max(np.int64(row[token]) ** 2 * (TOTAL - rare) // weight, min(row[token], 1))
-            used += np.int64(out[token])
+            out[token] = max(i64(row[token]) ** 2 * (TOTAL - rare) // weight, min(row[token], 1))
+            used += i64(out[token])
         while used < TOTAL:  # hand out what rounding down left over, a share of each frequency at a time
             left = TOTAL - used
             for token in range(USED_TOKENS):
-                more = min(max(np.int64(out[token]) * left // TOTAL, np.int64(out[token] > 1)), TOTAL - used)
+                more = min(max(i64(out[token]) * left // TOTAL, i64(out[token] > 1)), TOTAL - used)
                 out[token] += more
                 used += more
         start = 0
         for token in range(USED_TOKENS):
-            start, out[token] = start + np.int64(out[token]), start << 16 | np.int64(out[token])
+            start, out[token] = start + i64(out[token]), start << 16 | i64(out[token])
 
 
 def _entries(roots: np.ndarray) -> np.ndarray:
@@ -128,8 +128,8 @@ def _count_roots(keys: np.ndarray, counts: np.ndarray) -> None:
     for i in range(len(keys)):
         counts[keys[i]] += 1
     for key in range(len(counts)):
-        root = np.int32(np.sqrt(np.float32(counts[key]) * np.float32(1 / COUNTS_A_ROOT)) + np.float32(0.5))
-        counts[key] = min(root, np.int32(LARGEST_ROOT)) if key < NO_CONTEXT * TOKENS else 0
+        root = i32(np.sqrt(np.float32(counts[key]) * np.float32(1 / COUNTS_A_ROOT)) + np.float32(0.5))
+        counts[key] = min(root, i32(LARGEST_ROOT)) if key < NO_CONTEXT * TOKENS else 0
 
 
 def write_tables(keys: np.ndarray, contexts: int) -> tuple[bytes, np.ndarray]:
@@ -150,7 +150,7 @@ def read_tables(data: bytes, contexts: int) -> np.ndarray:
 def _fill_slots(entries: np.ndarray, slots: np.ndarray) -> None:
     for context in range(len(entries) // TOKENS):
         for token in range(1, USED_TOKENS if entries[context * TOKENS] != TOTAL else 0):
-            entry = np.int64(entries[context * TOKENS + token])
+            entry = i64(entries[context * TOKENS + token])
             run = slots[context * TOTAL + (entry >> 16) :]
             for slot in range(entry & 0xFFFF):
                 run[slot] = token

@@ -1,4 +1,4 @@
-"""What the neural coder's network sees of a cell: differences between cells of a few planes, listed with its weights."""
+"""What the neural coder's network sees of a cell: differences within a few planes, listed with its weights."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,7 +7,7 @@ import numpy as np
 
 from lpcm_core.contracts import HOLE, Context
 from lpcm_core.errors import require
-from lpcm_core.jit import kernel, slicer
+from lpcm_core.jit import i32, kernel, slicer
 from lpcm_core.wire import Cursor, Packer
 
 from ..networks.companding import companded
@@ -111,9 +111,9 @@ def gather(planes: np.ndarray, step: int, features: np.ndarray, inverse_scales: 
         first = tap(planes, step, features[index, 1], features[index, 2], features[index, 3])
         second = tap(planes, step, features[index, 4], features[index, 5], features[index, 6])
         for i in range(len(line)):
-            gap = F(np.int32(first[i] - second[i]))
+            gap = F(i32(first[i] - second[i]))
             if kind == Scale.LINEAR:
-                value = F(min(max(np.int32(first[i] - second[i]) >> 1, np.int32(-1023)), np.int32(1023)))
+                value = F(min(max(i32(first[i] - second[i]) >> 1, i32(-1023)), i32(1023)))
             else:
                 value = companded(gap * inverse_scales[i], 16) if kind == Scale.RELATIVE else companded(gap, 18)
             hole = (first[i] == HOLE) | (second[i] == HOLE)

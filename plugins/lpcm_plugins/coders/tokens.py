@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import i32, i64, inline, kernel, u32
 
 ADAPTIVE, ABOVE, BEFORE, GUIDE = range(4)  # the anchors that a residual can be counted from
 FINE_TOKENS, COARSE_TOKENS = 72, 33  # of the adaptive anchor, and of each other
@@ -40,30 +40,28 @@ class Symbols:
 def _tokenise(residuals: np.ndarray, keys: np.ndarray) -> None:
     """Fold each int32 residual in place, and replace the anchor in the low byte of its key by its token."""
     for i in range(len(keys)):
-        folded = np.uint32(residuals[i] << 1 ^ residuals[i] >> 31)
-        anchor = np.int32(keys[i] & 255)
-        top = np.float32(np.int32(folded >> 1 & ~(folded >> 9))).view(
-            np.int32
-        )  # the cleared bits keep it from rounding up
-        exponent = np.int32((top >> 23) - 126)
-        mantissa = np.int32(folded >> np.uint32(max(exponent - 2, 0)) & 3)
+        folded = u32(residuals[i] << 1 ^ residuals[i] >> 31)
+        anchor = i32(keys[i] & 255)
+        top = np.float32(i32(folded >> 1 & ~(folded >> 9))).view(np.int32)  # the cleared bits keep it from rounding up
+        exponent = i32((top >> 23) - 126)
+        mantissa = i32(folded >> u32(max(exponent - 2, 0)) & 3)
         fine = (
             folded if folded < 8 else 4 * exponent - 4 + mantissa if folded < 64 else 2 * exponent + 8 + (mantissa >> 1)
         )
         coarse = FINE_TOKENS + COARSE_TOKENS * (anchor - 1) + (folded if folded < 2 else exponent + 1)
-        keys[i] = np.int32(keys[i] & 0xFF00) + np.int32(coarse if anchor else fine)
-        residuals[i] = np.int32(folded)
+        keys[i] = i32(keys[i] & 0xFF00) + i32(coarse if anchor else fine)
+        residuals[i] = i32(folded)
 
 
 @kernel
 def _pack(folded: np.ndarray, keys: np.ndarray, words: np.ndarray) -> int:
     """Write the raw bits, least significant first. Returns how many there are."""
-    pending, filled, count = np.int64(0), np.int64(0), np.int64(0)
+    pending, filled, count = i64(0), i64(0), i64(0)
     for i in range(len(keys)):
         bits = RAW_BITS[keys[i] & 255]
-        pending |= (np.int64(folded[i]) & (np.int64(1) << bits) - 1) << filled
+        pending |= (i64(folded[i]) & (i64(1) << bits) - 1) << filled
         filled += bits
-        words[np.uint32(count)] = pending & 0xFFFFFFFF
+        words[u32(count)] = pending & 0xFFFFFFFF
         count += filled >> 5
         pending >>= filled & 32
         filled &= 31
@@ -82,7 +80,7 @@ def symbols_of(residuals: np.ndarray, keys: np.ndarray) -> Symbols:
 @inline
 def residual_of(token: int, words: np.ndarray, position: int) -> tuple[int, int]:
     """A token's residual, from the raw bits at a position; and the next position."""
-    at, bits = np.uint32(position >> 5), RAW_BITS[token]
-    window = np.int64(words[at]) | np.int64(words[at + np.uint32(1)]) << 32
-    folded = LEAST[token] + (window >> (position & 31) & (np.int64(1) << bits) - 1)
+    at, bits = u32(position >> 5), RAW_BITS[token]
+    window = i64(words[at]) | i64(words[at + u32(1)]) << 32
+    folded = LEAST[token] + (window >> (position & 31) & (i64(1) << bits) - 1)
     return folded >> 1 ^ -(folded & 1), position + bits

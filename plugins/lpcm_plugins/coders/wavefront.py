@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lpcm_core.jit import kernel
+from lpcm_core.jit import kernel, u32
 
 LAG = 2
 TILE = 64  # columns moved together, so that both sides stay in the cache
@@ -16,7 +16,7 @@ def _skew(plane: np.ndarray, wave: np.ndarray) -> None:
         for row in range(rows):
             line, at = plane[row, start : start + TILE], (start + LAG * row) * rows + row
             for j in range(len(line)):
-                flat[np.uint32(at + j * rows)] = line[j]
+                flat[u32(at + j * rows)] = line[j]
 
 
 @kernel
@@ -27,7 +27,7 @@ def _unskew(wave: np.ndarray, plane: np.ndarray) -> None:
         for row in range(rows):
             line, at = plane[row, start : start + TILE], (start + LAG * row) * rows + row
             for j in range(len(line)):
-                line[j] = flat[np.uint32(at + j * rows)]
+                line[j] = flat[u32(at + j * rows)]
 
 
 def wave_shape(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -38,7 +38,7 @@ def wave_shape(shape: tuple[int, ...]) -> tuple[int, int]:
 def skewed(plane: np.ndarray, wave: np.ndarray | None = None) -> np.ndarray:
     """The plane as (steps, lanes), with 0 before and after each row."""
     wave = np.zeros(wave_shape(plane.shape), plane.dtype) if wave is None else wave
-    _skew(np.require(plane, requirements="CW"), wave)
+    _skew(np.require(plane, requirements=["C", "W"]), wave)
     return wave
 
 

@@ -34,8 +34,8 @@ class Npy:
 
     def write(self, scan: Scan, path: Path, max_error: float) -> None:
         points = scan.points if scan.header else in_metres(scan)
-        if points.dtype.fields and (offsets := [field[1] for field in points.dtype.fields.values()]) != sorted(offsets):
-            names = sorted(points.dtype.fields, key=lambda name: (points.dtype.fields or {})[name][1])
-            points = flatten(points)[2].view(points.dtype[names]).reshape(points.shape)  # .npy lists fields by offset
+        offsets = {field.name: field.offset for field in flatten(points)[0].fields}
+        if points.dtype.names and list(offsets.values()) != sorted(offsets.values()):
+            points = points[sorted(offsets, key=offsets.__getitem__)]  # .npy lists fields by offset
         with path.open("wb") as file:
             np.save(file, points)

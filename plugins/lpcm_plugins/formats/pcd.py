@@ -17,6 +17,7 @@ from . import text
 from .casting import cast, in_metres, packed, widened
 
 DATA_LINE = re.compile(rb"^[ \t]*DATA[ \t]+(\w+)[ \t\r]*(\n|\Z)", re.MULTILINE | re.IGNORECASE)
+KINDS = {"F": "f", "I": "i", "U": "u"}
 SIZES = struct.Struct("<II")  # compressed, and whole
 MOST_EXPANSION = 128  # LZF cannot do better
 
@@ -70,7 +71,7 @@ def _record(fields: list[tuple[str, str, str, int]], keep_padding: bool) -> np.d
     names: list[str] = []
     formats, offsets, size = [], [], 0
     for name, kind, width, count in fields:
-        type = np.dtype((f"<{dict(F='f', I='i', U='u').get(kind.upper(), '?')}{int(width)}", (count,) * (count != 1)))
+        type = np.dtype((f"<{KINDS.get(kind.upper(), '?')}{int(width)}", (count,) * (count != 1)))
         if count and not (name == "_" and keep_padding):
             names.append(f"{name}_{len(names)}" if name in names else name)
             formats.append(type)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -21,7 +22,7 @@ NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int"
 NAMES |= {"f4": "float", "f8": "double"}
 TYPES = {name: code for code, name in NAMES.items()} | {np.dtype(code).name: code for code in NAMES}
 TYPES |= {"bool": "u1", "int64": "i8", "uint64": "u8"}
-ORDERS = {"ascii": "<", "binary_little_endian": "<", "binary_big_endian": ">"}
+ORDERS: dict[str, Literal["<", ">"]] = {"ascii": "<", "binary_little_endian": "<", "binary_big_endian": ">"}
 PLAIN_HEADER = "ply\nformat binary_little_endian 1.0\nelement vertex {}\nend_header\n"
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import i32, inline, kernel
 
 F = np.float32
 ONE_BITS = 127 << 23
@@ -11,14 +11,14 @@ ONE_BITS = 127 << 23
 @inline
 def companded(value: np.float32, shift: int) -> np.float32:
     """About log2(1 + |value|) times 2^(23 - shift), with the value's sign, and at most 1023."""
-    size = F(min(np.int32(F(abs(value) + F(1)).view(np.int32) - ONE_BITS) >> np.int32(shift), np.int32(1023)))
+    size = F(min(i32(F(abs(value) + F(1)).view(np.int32) - ONE_BITS) >> i32(shift), i32(1023)))
     return -size if value < 0 else size
 
 
 @inline
 def power(exponent: np.float32) -> np.float32:
     """About 2^(exponent / 64), for a whole exponent of less than 8,000 either way."""
-    return np.int32((np.int32(exponent) << 17) + ONE_BITS).view(np.float32)
+    return i32((i32(exponent) << 17) + ONE_BITS).view(np.float32)
 
 
 @kernel

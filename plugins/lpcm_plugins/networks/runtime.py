@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpcm_core.errors import require
-from lpcm_core.jit import kernel
+from lpcm_core.jit import kernel, u32
 
 from .products import FEWEST_COLUMNS, multiply
 from .weights import LARGEST, Layer, Network
@@ -68,7 +68,7 @@ def _convolve(
     sums: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`image` is (channels, phases, rows, columns), padded: column j lies in phase j % down, so that reads are dense."""
+    """`image` is (channels, phases, rows, columns), padded. Column j is in phase j % down, so reads are dense."""
     height, width, down, up_rows, up_columns, shift, hidden = (
         form[0],
         form[1],
@@ -90,7 +90,7 @@ def _convolve(
             channel, dy, dx = output // (up_rows * up_columns), output // up_columns % up_rows, output % up_columns
             line, target = sums[output], out[channel, row * up_rows + dy, dx:]
             for j in range(columns):
-                target[np.uint32(j * up_columns)] = line[j]
+                target[u32(j * up_columns)] = line[j]
 
 
 def _layer(layer: Layer, sources: list[np.ndarray], hidden: bool) -> np.ndarray:
@@ -105,8 +105,8 @@ def _layer(layer: Layer, sources: list[np.ndarray], hidden: bool) -> np.ndarray:
         start += len(source)
     out = np.empty((layer.channels, rows * layer.up[0], columns * layer.up[1]), F)
     form = np.array([height, width, down, *layer.up, layer.shift, hidden])
-    work = (np.zeros((size, max(columns, FEWEST_COLUMNS)), F) for size in (layer.matrix.shape[1], outputs))
-    _convolve(layer.matrix, layer.biases.astype(F), form, image, *work, out)
+    patches, sums = (np.zeros((size, max(columns, FEWEST_COLUMNS)), F) for size in (layer.matrix.shape[1], outputs))
+    _convolve(layer.matrix, layer.biases.astype(F), form, image, patches, sums, out)
     return out
 
 

@@ -97,14 +97,15 @@ def _members(contours: np.ndarray, blocks: np.ndarray, mask: np.ndarray) -> Iter
 
 
 class PlaneSphere:
-    """`planes=false` or `spheres=false` leaves one kind of surface out."""
+    """`planes=false` or `spheres=false` leaves one kind of surface out. `always=true` keeps those that do not pay."""
 
-    def __init__(self, planes: bool = True, spheres: bool = True) -> None:
+    def __init__(self, planes: bool = True, spheres: bool = True, always: bool = False) -> None:
+        self._always = bool(always)
         self._wanted = (bool(spheres), bool(planes))
         self._segmenter = Segmenter()
 
     def with_weights(self, name: str, data: bytes) -> Self | None:
-        other = type(self)(*reversed(self._wanted))
+        other = type(self)(self._wanted[1], self._wanted[0], self._always)
         other._segmenter = Segmenter(data)
         return other if name == NAME and other._segmenter.network else None
 
@@ -123,7 +124,11 @@ class PlaneSphere:
             r: saved[cells].sum() - 8 * len(Packer().integers(shape)) - CONTOUR_BITS
             for r, (shape, cells) in found.items()
         }
-        kept = sorted(sorted((region for region in gains if gains[region] > 0), key=gains.__getitem__)[-MOST_REGIONS:])
+        kept = sorted(
+            sorted((region for region in gains if gains[region] > 0 or self._always), key=gains.__getitem__)[
+                -MOST_REGIONS:
+            ]
+        )
         numbers, side = np.zeros(len(kinds) + 1, np.uint8), Packer().count(BLOCK[0]).count(BLOCK[1]).count(len(kept))
         for number, region in enumerate(kept, 1):
             numbers[region] = number
@@ -131,7 +136,7 @@ class PlaneSphere:
         side += deflate(numbers[contours].tobytes())
         guide.ravel()[numbers[contours][blocks].ravel() == 0] = HOLE
         worth = plain.sum() - cell_bits(ranges, Context(Role.RANGE, ranges.shape, mask, [guide])).sum() > 8 * len(side)
-        return bytes(side) if kept and worth else None
+        return bytes(side) if kept and (worth or self._always) else None
 
     def guide(self, grid: Grid, side: bytes, references: Sequence[Reference]) -> list[np.ndarray]:
         cursor, mask, shapes = Cursor(side), grid.mask[0], []

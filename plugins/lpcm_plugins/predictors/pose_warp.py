@@ -76,7 +76,8 @@ class PoseWarp:
         return [warp for _, warp in self.warps(grid, side, references)]
 
     def warps(self, grid: Grid, side: bytes, references: Sequence[Reference]) -> list[tuple[Reference, np.ndarray]]:
-        cursor, found = Cursor(side), []
+        cursor = Cursor(side)
+        found: list[tuple[Reference, np.ndarray]] = []
         with _lock:
             known = _warps.pop(grid, {})
         while cursor:

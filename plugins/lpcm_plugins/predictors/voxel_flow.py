@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from lpcm_core.contracts import HOLE, Grid, Reference
-from lpcm_core.jit import kernel
+from lpcm_core.jit import i32, kernel, u32
 from lpcm_core.wire import Cursor
 
 from ..networks.companding import compand
@@ -52,14 +52,14 @@ def _sample(first: np.ndarray, second: np.ndarray, flow: np.ndarray, guide: np.n
                     image, left, top = second if frame else first, int(np.floor(x)), int(np.floor(y))
                     for corner in range(4):
                         u, v = left + (corner & 1), top + (corner >> 1)
-                        if 0 <= u < columns and 0 <= v < rows and image[np.uint32(v), np.uint32(u)] != HOLE:
-                            value = np.float64(image[np.uint32(v), np.uint32(u)])
+                        if 0 <= u < columns and 0 <= v < rows and image[u32(v), u32(u)] != HOLE:
+                            value = np.float64(image[u32(v), u32(u)])
                             weight = ((1 - abs(x - u)) * (1 - abs(y - v))) * (later if frame else 1 - later)
                             if finding and weight > heaviest:
                                 heaviest, centre = weight, value
                             elif not finding and abs(value - centre) <= EDGE * abs(centre):
                                 total, weights = total + weight * value, weights + weight
-            guide[row, j] = np.int32(np.rint(total / weights)) if heaviest else HOLE
+            guide[row, j] = i32(np.rint(total / weights)) if heaviest else HOLE
 
 
 class VoxelFlow(PoseWarp):

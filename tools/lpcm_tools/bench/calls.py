@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from lpcm_core.clouds import compress, decompress, fit_sensor
@@ -22,26 +23,25 @@ FORMATS = ("npy", "pcd", "ply", "bin", "las", "laz", "bag", "mcap")
 Table = Iterator[Sequence[object]]
 
 
-def _ms(function: Callable[[], object]) -> str:
-    function()
-    return f"{1000 * timed(function, 0.3)[1]:.2f}"
+def _ms(function: Callable[..., object], *arguments: object, **options: object) -> str:
+    (call := partial(function, *arguments, **options))()
+    return f"{1000 * timed(call, 0.3)[1]:.2f}"
 
 
 def api_times(scans: Sequence[Scan]) -> Table:
     """Milliseconds on one core."""
     yield "call", f"{SMALL_CLOUD:,} points", "one scan"
     clouds = [flatten(scans[0].points)[2][:SMALL_CLOUD], scans[0].points]
-    sensors = [fit_sensor(points) for points in clouds]
-    yield "fit_sensor", *(_ms(lambda p=points: fit_sensor(p)) for points in clouds)  # type: ignore[misc]
-    yield "compress", *(_ms(lambda p=points: compress(p)) for points in clouds)  # type: ignore[misc]
+    fitted = [(points, fit_sensor(points)) for points in clouds]
+    yield "fit_sensor", *(_ms(fit_sensor, points) for points in clouds)
+    yield "compress", *(_ms(compress, points) for points in clouds)
     for preset in PRESETS:
-        calls = [lambda p=p, s=s, name=preset: compress(p, preset=name, sensor=s) for p, s in zip(clouds, sensors)]  # type: ignore[misc]
-        yield f"compress, {preset}, sensor given", *map(_ms, calls)
-        yield f"decompress, {preset}", *(_ms(lambda b=call(): decompress(b)) for call in calls)  # type: ignore[misc]
+        yield f"compress, {preset}, sensor given", *(_ms(compress, p, preset=preset, sensor=s) for p, s in fitted)
+        yield f"decompress, {preset}", *(_ms(decompress, compress(p, preset=preset, sensor=s)) for p, s in fitted)
+    ones = [[Scan(points, track=scans[0].track)] for points in clouds]
     for codec in peers.peers(scans[0], 0)[0]:
-        ones = [[Scan(points, track=scans[0].track)] for points in clouds]
-        yield f"{codec.name}, encode", *(_ms(lambda s=one, c=codec: c.encode(s)) for one in ones)  # type: ignore[misc]
-        yield f"{codec.name}, decode", *(_ms(lambda b=codec.encode(one), c=codec: c.decode(b)) for one in ones)  # type: ignore[misc]
+        yield f"{codec.name}, encode", *(_ms(codec.encode, one) for one in ones)
+        yield f"{codec.name}, decode", *(_ms(codec.decode, codec.encode(one)) for one in ones)
     blob = peers.lpcm(scans[0], "").encode(scans)[0]
     yield "open a Reader and read its last scan", "", _ms(lambda: Reader(io.BytesIO(blob), 1)[-1])
 
@@ -66,6 +66,6 @@ def command_times(input: str | Path) -> Table:
         commands += [["recover", file, "-o", f"{file}.saved"], ["eval", str(input), file]]
         for words in commands:
             call = [sys.executable, "-m", "lpcm_tools", *words]
-            done, seconds = timed(lambda call=call: subprocess.run(call, capture_output=True), 0)  # type: ignore[misc]
+            done, seconds = timed(partial(subprocess.run, call, capture_output=True), 0)
             shown = " ".join(Path(word).name for word in words if word not in ("-o", out, "--force", str(input)))
             yield shown, f"{seconds:.2f}" + " (refused)" * bool(done.returncode)

@@ -24,10 +24,12 @@ from .octree import decode_octree, encode_octree
 
 BYTE_CODERS = ("lz4", "zstd", "deflate", "brotli", "ppmd")
 BOUNDS_M = (0.002, 0.005, 0.01)
+EVERY_SURFACE = "plane-sphere:always=true"
 ABLATION = [
     ("no predictor", "none", "none"),
     ("planes", "plane-sphere:spheres=false", "none"),
     ("spheres", "plane-sphere:planes=false", "none"),
+    ("every surface, paying or not", EVERY_SURFACE, "none"),
     ("plane-sphere", "plane-sphere", "none"),
     ("+ pose-warp", "plane-sphere", "pose-warp"),
     ("+ blend with zero flow", "plane-sphere", "voxel-flow:flow=false"),
@@ -54,9 +56,9 @@ def _guided(coder: Any, plane: np.ndarray, context: Context) -> int:
 
 
 def byte_coders(scans: Sequence[Scan]) -> Table:
-    """Bits a point of the range images alone, at 2 mm, in I-frames and B-frames."""
+    """Bits a point of the range images alone, at 2 mm, in I-frames with every surface and in B-frames."""
     yield "coder", "frames", "no prediction", "guide subtracted", "neighbours", "neighbours and guides"
-    seen = as_coded(scans, preset="paper", coder="rans", max_error=BOUNDS_M[0], fields=AXES)
+    seen = as_coded(scans, preset="paper", intra=EVERY_SURFACE, coder="rans", max_error=BOUNDS_M[0], fields=AXES)
     images = [(each.frame.kind, p, c) for each in seen for p, c in each.planes if c.role == Role.RANGE and c.grid]
     for name, kind in ((name, kind) for kind in "IB" for name in BYTE_CODERS):
         coder, sizes, count = choose("coder", name).instance, np.zeros(4), 0
@@ -64,7 +66,7 @@ def byte_coders(scans: Sequence[Scan]) -> Table:
             guide = np.where(context.guides[0] == HOLE, 0, context.guides[0]) if context.guides else 0
             sizes[:2] += [_plain(coder, values[context.mask]) for values in (plane, plane - guide)]
             sizes[2:] += [_guided(coder, plane, each) for each in (replace(context, guides=()), context)]
-            count += np.count_nonzero(context.mask)
+            count += plane[context.mask].size
         if count:
             yield name, kind, *(f"{8 * size / count:.3f}" for size in sizes)
 
@@ -81,6 +83,13 @@ def ablation(scans: Sequence[Scan]) -> Table:
         yield name, *rates, summary.bytes - track.bytes
 
 
+def _octree(bound: float) -> peers.Codec:
+    def encode(scans: Sequence[Scan]) -> list[bytes]:
+        return [encode_octree(scans[0].points, 2 * bound / math.sqrt(3))]
+
+    return peers.Codec("octree", "xyz", encode, lambda blobs: [decode_octree(blobs[0])], lambda xyz, _: xyz, False)
+
+
 def merged_map(scans: Sequence[Scan]) -> Table:
     """Compressed size as a share of the scans' own bytes, for x, y, z."""
     yield "bound", "codec", "CR %", "bpp", "max error mm"
@@ -88,14 +97,10 @@ def merged_map(scans: Sequence[Scan]) -> Table:
     merged = [Scan(xyz[np.isfinite(xyz).all(axis=1)], track=Track())]
     share = 100 * len(merged[0].points) / 8 / sum(scan.points.nbytes for scan in scans)
     for bound in BOUNDS_M:
-        encode = functools.partial(encode_octree, step=2 * bound / math.sqrt(3))
-        octree = peers.Codec(
-            "octree", "", lambda s, e=encode: [e(s[0].points)], lambda b: [decode_octree(b[0])], lambda p, _: p, False
-        )  # type: ignore[misc]
         rows = [measure(peers.lpcm(scans[0], "LPCM paper", preset="paper", max_error=bound, fields=AXES), scans)]
         if all(scan.pose is not None for scan in scans):
             draco = [codec for codec in peers.peers(merged[0], bound)[0] if not codec.ordered]
-            rows += [measure(codec, merged) for codec in (*draco, octree)]
+            rows += [measure(codec, merged) for codec in (*draco, _octree(bound))]
         yield from (
             (f"{1000 * bound:g} mm", r.codec, f"{r.bpp * share:.2f}", f"{r.bpp:.2f}", f"{r.max_error_mm:.2f}")
             for r in rows

@@ -132,7 +132,9 @@ def train(
 
 @app.command()
 def conformance(
-    decoder: Annotated[str | None, o.text_option("COMMAND", "With {input} and {output} in it. LPCM's own by default.")] = None,
+    decoder: Annotated[
+        str | None, o.text_option("COMMAND", "With {input} and {output} in it. LPCM's own by default.")
+    ] = None,
     profile: Annotated[str, o.text_option("NAME", "baseline or full.")] = "full",
     only: Annotated[str, o.text_option("TEXT", "Only the streams with this in their names.")] = "",
     timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="For one stream.")] = 120,
@@ -155,7 +157,10 @@ def conformance(
         for result in run_streams(decoder or own, profile, only, timeout, workers or cores()):
             results.append(result)
             if not json:
-                print(printable(f"FAIL {result.stream}: {result.fault}" if result.fault else f"ok   {result.stream}"), flush=True)
+                print(
+                    printable(f"FAIL {result.stream}: {result.fault}" if result.fault else f"ok   {result.stream}"),
+                    flush=True,
+                )
     except ValueError as fault:
         raise LpcmError(str(fault)) from fault
     features, passed = reports.by_feature(results), sum(not result.fault for result in results)

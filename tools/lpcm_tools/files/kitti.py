@@ -1,6 +1,7 @@
 """KITTI's conventions for poses: in the camera's frame with `Tr`, or as oxts records."""
 
 import logging
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ def is_odometry(folder: Path) -> bool:
 
 def looks_ahead(poses: list[np.ndarray]) -> bool:
     """Whether poses advance along their x axis, as a LiDAR's do and a camera's do not."""
-    steps = [np.abs(before[:3, :3].T @ (after - before)[:3, 3]) for before, after in zip(poses, poses[1:])]
+    steps = [np.abs(before[:3, :3].T @ (after - before)[:3, 3]) for before, after in pairwise(poses)]
     x, _, z = np.sum([np.zeros(3), *steps], axis=0)
     return bool(x > 3 * z + 0.1)
 

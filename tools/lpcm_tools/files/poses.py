@@ -63,7 +63,7 @@ def read_poses(path: Path, scans: list[Path], stamps: Sequence[int | None], name
     rows, poses = _parsed(path)
     by_name = {row.words[0]: pose for row, pose in zip(rows, poses) if len(row.words) not in MATRICES}
     if all(scan.stem in by_name or scan.name in by_name for scan in scans):
-        return [by_name.get(scan.name, by_name.get(scan.stem)) for scan in scans]
+        return [by_name[scan.name if scan.name in by_name else scan.stem] for scan in scans]
     if by_name and any(stamp is not None for stamp in stamps):
         return _by_time(rows, stamps)
     if by_name and len(rows) != len(scans):
@@ -97,7 +97,8 @@ def find_poses(scans: list[Path], stamps: Sequence[int | None]) -> Poses | None:
             return read_poses(path, scans, stamps, named=False)
         except LpcmError as fault:
             raise LpcmError(f"{fault}; --poses none stores the scans without poses") from fault
-    return kitti.oxts_poses(scans) or [_argoverse_pose(scan) for scan in scans]
+    from_oxts: Poses | None = kitti.oxts_poses(scans)
+    return from_oxts or [_argoverse_pose(scan) for scan in scans]
 
 
 def pose_lines(poses: Poses, stamps: Sequence[int | None], tum: bool) -> Iterator[str]:

@@ -84,8 +84,8 @@ def _ground(points: np.ndarray, classified: bool) -> np.ndarray:
 def write_map(
     source: str | Path,
     target: str | Path | None,
-    selection: Selection = Selection(),  # noqa: B008 - it is frozen
-    thinning: Thinning = Thinning(),  # noqa: B008
+    selection: Selection = Selection(),
+    thinning: Thinning = Thinning(),
     *,
     rasters: Mapping[str, str | Path] | None = None,
     cell: float = 0.5,

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def _smoothed(heights: np.ndarray, sigma: float) -> np.ndarray:
     from scipy.ndimage import gaussian_filter
 
     known = np.isfinite(heights)
-    rows, columns = np.indices(heights.shape, np.float64)
+    rows, columns = np.meshgrid(*map(np.arange, heights.shape), indexing="ij")
     level = heights[known].mean() if known.any() else 0.0
     z, total = np.where(known, heights - level, 0), gaussian_filter(known * 1.0, sigma, mode="constant")
 
@@ -87,7 +88,7 @@ def write_geotiff(path: Path, rasters: Rasters, heights: np.ndarray, crs: str) -
     code = re.search(r'(?:AUTHORITY|ID)\["EPSG", ?"?(\d+)"?\]\]\s*$', crs) if crs.startswith("PROJ") else None
     keys = [(1024, 1 if code else 32767), (1025, 1), *([(3072, int(code[1]))] if code else []), (3076, 9001)]  # metres
     directory = [1, 1, 0, len(keys), *(number for key, value in keys for number in (key, 0, 1, value))]
-    tags = [
+    tags: list[Any] = [
         (33550, "d", 3, (rasters.cell, rasters.cell, 0.0)),  # ModelPixelScale
         (33922, "d", 6, (0.0, 0.0, 0.0, rasters.west, rasters.north, 0.0)),  # ModelTiepoint
         (34735, "H", len(directory), directory),  # GeoKeyDirectory

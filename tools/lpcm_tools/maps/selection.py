@@ -90,7 +90,7 @@ def _numbers(reader: Reader, selection: Selection) -> list[int]:
     return numbers
 
 
-def world_scans(reader: Reader, selection: Selection = Selection(), progress: Progress = silent) -> Iterator[WorldScan]:  # noqa: B008
+def world_scans(reader: Reader, selection: Selection = Selection(), progress: Progress = silent) -> Iterator[WorldScan]:
     """Points with no return are left out. A lone scan with no pose stays in its own frame."""
     poses, stamps = _poses(reader, selection.poses, progress), reader.stamps_ns
     numbers, (least, greatest) = _numbers(reader, selection), selection.box

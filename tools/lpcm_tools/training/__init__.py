@@ -38,7 +38,8 @@ def train(
         from .flow import FlowTask
         from .loop import Task, optimise
         from .segmenter import SegmenterTask
-    task: Task = {"voxel-flow": FlowTask, "segmenter": SegmenterTask}.get(network, lambda: CoderTask(network))()
+    images: dict[str, Task] = {"voxel-flow": FlowTask(), "segmenter": SegmenterTask()}
+    task = images.get(network) or CoderTask(network)
     model = task.fresh(width, seed) if start == FRESH else task.loaded(data or shipped(network))
     examples, checkpoint = (
         task.examples(inputs, seed),

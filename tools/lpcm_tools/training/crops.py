@@ -16,7 +16,8 @@ Images = list[Sequence[np.ndarray]]  # each example is some (channels, rows, col
 class ImageTask:
     inputs: int
     forms: Sequence[Form]
-    crop, rate = CROP, 0.004
+    crop = CROP
+    rate = 0.004
 
     def fresh(self, width: float, seed: int) -> Model:
         return Model(self.inputs, scaled(self.forms, width), seed)

@@ -75,7 +75,7 @@ class FlowTask(ImageTask):
                 for seen in as_coded(scans, inter="pose-warp", fields="x,y,z", gop=gop, gop_shape=shape):
                     plane, context = next(((p, c) for p, c in seen.planes if c.role == Role.RANGE), (None, None))
                     distances = [other - seen.frame.position for other in seen.frame.references]
-                    if context and context.grid and len(context.guides) == len(distances) > 0:
+                    if plane is not None and context and context.grid and len(context.guides) == len(distances) > 0:
                         warps = context.guides[0], context.guides[-1]
                         features = voxel_flow.inputs_of(context.grid, *warps, (distances[0], distances[-1]))
                         ranges = np.stack([*warps, plane])

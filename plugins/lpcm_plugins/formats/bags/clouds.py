@@ -99,7 +99,7 @@ def scan_of(data: bytes, encoding: str) -> Scan | None:
     if not head.type.itemsize:
         raise LpcmError("its point_step is 0")
     rows = np.frombuffer(data, np.uint8, head.size, head.start).reshape(head.height, step)
-    points = np.ascontiguousarray(rows[:, : head.row_bytes]).reshape(-1).view(head.type)
+    points: np.ndarray = np.ascontiguousarray(rows[:, : head.row_bytes]).reshape(-1).view(head.type)
     points = points if head.height == 1 else points.reshape(head.height, head.width)
     trailer = data[head.start + head.size :] + rows[:, head.row_bytes :].tobytes()
     return Scan(points, "", head.stamp_ns, track=Track(frame=head.frame), header=data[: head.start], trailer=trailer)

@@ -36,7 +36,7 @@ class Extra(NamedTuple):
 
 
 Entry = Channel | Message | Extra
-KINDS = (Channel, Message, Extra)
+KINDS: tuple[Any, ...] = (Channel, Message, Extra)
 
 
 def packed(entry: Entry) -> bytes:

@@ -61,7 +61,8 @@ class Mcap(Bag):
                             yield Extra("metadata", [found.name, found.metadata])
 
     def save(self, entries: Iterable[Entry], path: Path) -> None:
-        schemas, channels = {0: 0}, {}
+        schemas = {0: 0}
+        channels: dict[int, int] = {}
         entries = iter(entries)
         first = next(entries, None)
         profile, library, compression = first.details if isinstance(first, Extra) else ("ros2", "lpcm", "zstd")

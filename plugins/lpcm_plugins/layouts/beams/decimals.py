@@ -4,7 +4,7 @@ import numpy as np
 
 from lpcm_core.contracts import Role
 from lpcm_core.errors import require
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import i32, i64, inline, kernel, u32
 from lpcm_core.lattice import sample_of
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 from lpcm_core.wire import Packer
@@ -23,7 +23,7 @@ def _round(values: np.ndarray, decimals: float, width: float, bands: np.ndarray)
         nearest = np.rint(scaled)
         gap = 0.5 - abs(scaled - nearest)
         band = 1 + np.floor(gap * per_band) if gap < width else 0.0
-        bands[i] = np.int8(np.int32(band if scaled > nearest else -band))
+        bands[i] = np.int8(i32(band if scaled > nearest else -band))
         values[i] = nearest / decimals
 
 
@@ -34,8 +34,8 @@ def _list_doubts(bands: np.ndarray, words: np.ndarray, places: np.ndarray, class
     for word in range(len(words)):
         if words[word]:
             for i in range(8 * word, 8 * word + 8):
-                band = np.int64(bands[np.uint32(i)])
-                places[np.uint32(count)], classes[np.uint32(count)] = i, (abs(band) - 1) & 255
+                band = i64(bands[u32(i)])
+                places[u32(count)], classes[u32(count)] = i, (abs(band) - 1) & 255
                 count += band != 0
     return count
 
@@ -51,7 +51,7 @@ def _settle(
 ) -> None:
     """Move each flagged value to its other candidate. An encoder gives `actual`, and gets the flags."""
     for i in range(len(places)):
-        at = np.uint32(places[i])
+        at = u32(places[i])
         other = _other(values[at], bands[at], decimals)
         if len(actual):
             flags[i] = abs(actual[at] - other) * decimals < 0.5

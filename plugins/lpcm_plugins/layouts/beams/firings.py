@@ -6,7 +6,7 @@ from enum import Enum, auto
 import numpy as np
 
 from lpcm_core import limits
-from lpcm_core.jit import kernel
+from lpcm_core.jit import i32, i64, kernel, u32
 
 from .model import Model
 
@@ -50,21 +50,21 @@ def is_organised(model: Model, keying: Keying, count: int) -> bool:
 
 @kernel
 def _sweep_keys(azimuths: np.ndarray, rows: np.ndarray, turn: int, spin: int, timed: bool, keys: np.ndarray) -> int:
-    """Steps along the spin from an origin, which is returned. If the points are in time order, whole turns count too."""
+    """Steps along the spin from an origin, which is returned. For points in time order, whole turns count."""
     origin, latest, started = 0, 0, False
     if not timed:  # the same keys, with no point waiting for the one before
         for i in range(len(rows)):
             if rows[i] >= 0:
-                origin = spin * np.int64(np.rint(azimuths[i]))
+                origin = spin * i64(np.rint(azimuths[i]))
                 break
         for i in range(len(rows)):
             steps = spin * np.rint(azimuths[i]) - origin
-            keys[i] = np.int32(steps - turn * np.floor((steps + 0.5) * (1 / turn))) if rows[i] >= 0 else -1
+            keys[i] = i32(steps - turn * np.floor((steps + 0.5) * (1 / turn))) if rows[i] >= 0 else -1
         return int(origin)
     for i in range(len(rows)):
         keys[i] = -1
         if rows[i] >= 0:
-            steps = spin * np.int64(np.rint(azimuths[i]))
+            steps = spin * i64(np.rint(azimuths[i]))
             if not started:
                 origin, latest, started = steps - turn // 4, turn // 4, True
             key = steps - origin
@@ -82,7 +82,7 @@ def _sweep_keys(azimuths: np.ndarray, rows: np.ndarray, turn: int, spin: int, ti
 def _number_keys(keys: np.ndarray, width: int, table: np.ndarray, firsts: np.ndarray) -> int:
     """Replace each key by its firing's number, and list each firing's first key. `table` is zeros."""
     for i in range(len(keys)):
-        table[np.uint32(keys[i] + 1)] = 1
+        table[u32(keys[i] + 1)] = 1
     count = 0
     for key in range(len(table) - 1):
         if table[key + 1] and (not count or key - firsts[count - 1] >= width):
@@ -91,7 +91,7 @@ def _number_keys(keys: np.ndarray, width: int, table: np.ndarray, firsts: np.nda
         table[key + 1] = count - 1
     table[0] = -1
     for i in range(len(keys)):
-        keys[i] = table[np.uint32(keys[i] + 1)]
+        keys[i] = table[u32(keys[i] + 1)]
     return count
 
 
@@ -156,10 +156,10 @@ def _stack(rows: np.ndarray, numbers: np.ndarray, starts: np.ndarray, depths: np
     for i in range(len(rows)):
         cell = -1
         if rows[i] >= 0:
-            column = numbers[i] + starts[np.uint32(rows[i])]
-            ray = np.uint32(rows[i] * columns + (column - columns if column >= columns else column))
+            column = numbers[i] + starts[u32(rows[i])]
+            ray = u32(rows[i] * columns + (column - columns if column >= columns else column))
             if flat[ray] < limits.GRID_LAYERS:
-                cell = np.int64(ray) + np.int64(flat[ray]) * depths.size
+                cell = i64(ray) + i64(flat[ray]) * depths.size
                 flat[ray] += 1
         cells[i], highest = cell, max(highest, cell)
     return highest

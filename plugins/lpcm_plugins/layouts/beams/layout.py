@@ -15,7 +15,7 @@ from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 from lpcm_core.wire import Packer
 
 from .decimals import read_rounding, write_rounding
-from .firings import Key, find_cells, is_organised, organised
+from .firings import find_cells, is_organised, organised
 from .head import Head, read_head, write_head
 from .labels import returns_of
 from .model import PHASE, Model

@@ -4,7 +4,7 @@ import numpy as np
 
 from lpcm_core.contracts import Role
 from lpcm_core.errors import require
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import i64, inline, kernel, u32
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 from lpcm_core.wire import Packer
 
@@ -23,14 +23,14 @@ def _walk(occupied: np.ndarray, lines: np.ndarray, starts: np.ndarray, ends: np.
             line, start = lines[first] * columns, starts[first]
             for firing in range(start, start + columns):
                 cell = line + (firing - columns if firing >= columns else firing)
-                cells[np.uint32(count)] = cell
-                count += flat[np.uint32(cell)]
+                cells[u32(count)] = cell
+                count += flat[u32(cell)]
         for firing in range(columns if end - first > 1 else 0):
             for slot in range(first, end):
-                column = firing + starts[np.uint32(slot)]
-                cell = lines[np.uint32(slot)] * columns + (column - columns if column >= columns else column)
-                cells[np.uint32(count)] = cell
-                count += flat[np.uint32(cell)]
+                column = firing + starts[u32(slot)]
+                cell = lines[u32(slot)] * columns + (column - columns if column >= columns else column)
+                cells[u32(count)] = cell
+                count += flat[u32(cell)]
         first = end
 
 
@@ -78,7 +78,7 @@ def _unused_at(tree: np.ndarray, index: int) -> int:
 def _among_unused(values: np.ndarray, tree: np.ndarray, to_ranks: bool) -> None:
     """In place, turn ranks into indices among the ranks not used so far, or back."""
     for i in range(len(values)):
-        rank = _unused_at(tree, np.int64(values[i])) if to_ranks else np.int64(values[i])
+        rank = _unused_at(tree, i64(values[i])) if to_ranks else i64(values[i])
         values[i] = rank if to_ranks else _unused_before(tree, rank)
         _use(tree, rank)
 
@@ -100,7 +100,7 @@ def _find_runs(rank_of: np.ndarray, cells: np.ndarray, lengths: np.ndarray, jump
     """Each run of ranks that rise by 1: how many follow its first, and how far that lies beyond the expected one."""
     runs, start, expected = 0, 0, 0
     for i in range(len(cells)):
-        rank = rank_of[np.uint32(cells[i])]
+        rank = rank_of[u32(cells[i])]
         if rank != expected or i == 0:
             lengths[max(runs - 1, 0)], jumps[runs] = i - start - 1, rank - expected
             runs, start = runs + 1, i
@@ -152,7 +152,7 @@ def write_order(planes: PlaneWriter, model: Model, occupied: np.ndarray, cells: 
 @kernel
 def _rank(cells: np.ndarray, rank_of: np.ndarray) -> None:
     for rank in range(len(cells)):
-        rank_of[np.uint32(cells[rank])] = rank
+        rank_of[u32(cells[rank])] = rank
 
 
 @kernel

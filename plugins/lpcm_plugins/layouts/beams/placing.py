@@ -92,7 +92,7 @@ def leading_points(model: Model, xyz: np.ndarray, rows: np.ndarray) -> int:
 
 
 def tracked_sample(xyz: np.ndarray, rows: np.ndarray, size: int = TRACKED_POINTS) -> np.ndarray:
-    sample = np.arange(0, len(rows), len(rows) // (size * len(rows) // max(np.count_nonzero(rows >= 0), 1)) | 1)
+    sample = np.arange(0, len(rows), len(rows) // (size * len(rows) // max(int(np.count_nonzero(rows >= 0)), 1)) | 1)
     return sample[(rows[sample] >= 0) & (np.abs(xyz[0, sample]) + np.abs(xyz[1, sample]) > NEAREST_TRACKED)]
 
 

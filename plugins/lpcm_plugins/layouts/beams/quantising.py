@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lpcm_core.jit import kernel
+from lpcm_core.jit import i32, kernel, u32
 from lpcm_core.lattice import sample_of
 
 from .firings import Key
@@ -54,7 +54,7 @@ def choose_steps(model: Model, habits: Habits, sighting: Sighting, bound: float)
 def _ranges(ranges: np.ndarray, cells: np.ndarray, stride: float, centre: float, plane: np.ndarray) -> None:
     for i in range(len(cells)):
         if cells[i] >= 0:
-            plane[np.uint32(cells[i])] = np.int32(min(max(np.rint((ranges[i] - centre) * (1 / stride)), -REACH), REACH))
+            plane[u32(cells[i])] = i32(min(max(np.rint((ranges[i] - centre) * (1 / stride)), -REACH), REACH))
 
 
 @kernel
@@ -81,13 +81,13 @@ def _departures(
         lift = lifts[i] if lift_step else 0.0
         side = steps * step_radians * flat[i]
         if lift * lift + min(side * side, side_step * side_step / 4) > left and lift_step:
-            planes[2, cell] = np.int32(min(max(np.rint(lift / lift_step), -REACH), REACH))
+            planes[2, cell] = i32(min(max(np.rint(lift / lift_step), -REACH), REACH))
             lift -= planes[2, cell] * lift_step
         if turned and side * side + lift * lift > left:
-            planes[0, cell] = np.int32(np.rint(steps))
+            planes[0, cell] = i32(np.rint(steps))
             side -= planes[0, cell] * step_radians * flat[i]
         if side * side + lift * lift > left and side_step:
-            planes[1, cell] = np.int32(min(max(np.rint(side / side_step), -REACH), REACH))
+            planes[1, cell] = i32(min(max(np.rint(side / side_step), -REACH), REACH))
 
 
 def quantise(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import inline, kernel, u32
 
 from ...trigonometry import atan2, sincos
 from .model import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model, Recipe
@@ -133,7 +133,7 @@ def _locate(
         for constant in range(CONSTANTS if changes or block[0] != filled else 0):
             line, table = work[constant], lasers[constant]
             for i in range(len(block)):
-                line[i] = table[np.uint32(max(block[i], 0))]
+                line[i] = table[u32(max(block[i], 0))]
         filled = -2 if changes else block[0]
         for i in range(len(block)):
             flat = np.sqrt(max(x[i] * x[i] + y[i] * y[i] - side[i] * side[i], 0.0))
@@ -158,7 +158,7 @@ def locate(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Located:
 def _nearest_cones(xyz: np.ndarray, cones: np.ndarray, reach: float, follower: np.ndarray, rows: np.ndarray) -> None:
     """`cones` is (2, rows): slope and intercept. The laser that last came after the previous one is tried first."""
     x, y, z, slopes, intercepts = xyz[0], xyz[1], xyz[2], cones[0], cones[1]
-    previous = np.uint32(0)
+    previous = u32(0)
     for start in range(0, len(rows), RUN):
         xs, ys, zs, run = (
             x[start : start + RUN],
@@ -181,7 +181,7 @@ def _nearest_cones(xyz: np.ndarray, cones: np.ndarray, reach: float, follower: n
                 for other in range(len(slopes)):
                     distance = abs(zs[i] - flat * slopes[other] - intercepts[other])
                     if distance < miss:
-                        row, miss = np.uint32(other), distance
+                        row, miss = u32(other), distance
             run[i] = -1
             if miss <= reach and 0 < flat < 1e6:
                 run[i], follower[previous], previous = row, row, row

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from lpcm_core.contracts import HOLE
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import i32, inline, kernel, u32
 
 from ...trigonometry import atan2
 from .model import COS, OFFSET, PHASE, RADIAL, SIDE, Model
@@ -22,7 +22,7 @@ MOST_BINS = 1 << 13
 
 @inline
 def _wrapped(index: int, bins: int) -> np.uint32:
-    return np.uint32(index + bins if index < 0 else index - bins if index >= bins else index)
+    return u32(index + bins if index < 0 else index - bins if index >= bins else index)
 
 
 @kernel
@@ -114,7 +114,7 @@ def _sample(met: np.ndarray, places: np.ndarray, terms: np.ndarray, ranges: np.n
             joined = abs(second - first) < ALONG * min(first, second)
             flat = first + share * (second - first) if joined else second if share >= 0.5 else first
             value = np.rint((flat - radial) * scale - offset)
-            ranges[row, j] = np.int32(value) if flat < FAR and abs(value) < 2**30 else HOLE
+            ranges[row, j] = i32(value) if flat < FAR and abs(value) < 2**30 else HOLE
 
 
 @dataclass(frozen=True, eq=False)

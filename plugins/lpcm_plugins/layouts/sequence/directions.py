@@ -6,7 +6,7 @@ A Kalman filter follows the direction, so that far points, whose direction is th
 
 import numpy as np
 
-from lpcm_core.jit import inline, kernel
+from lpcm_core.jit import i32, i64, inline, kernel
 
 FACES, SKIPS = 6, 16  # a cell's second plane holds face + FACES * the number of points that the beam skipped
 MOST_STIFFNESS = 63
@@ -81,18 +81,18 @@ def _track(
                     major = axis if abs(point[axis]) > abs(point[major]) else major
                 skips = _skipped(state, point, abs(point[major])) if point[major] else 0
                 planes[0, row, j], planes[1, row, j] = abs(point[major]), 2 * major + (point[major] < 0) + FACES * skips
-            size, code = np.int64(planes[0, row, j]), np.int64(planes[1, row, j]) % (FACES * SKIPS)
+            size, code = i64(planes[0, row, j]), i64(planes[1, row, j]) % (FACES * SKIPS)
             for _ in range(code // FACES + 1):
                 _advance(state, p, jerk)
             major = code % FACES >> 1
-            point[major] = points[major, row, j] = np.int32(-size if code & 1 else size)
+            point[major] = points[major, row, j] = i32(-size if code & 1 else size)
             for minor in (1, 2):
                 axis = (major + minor) % 3
                 place = state[PLACE, axis]
-                expected = np.int64(np.rint(size * place)) if abs(place) < 2 else 0
+                expected = i64(np.rint(size * place)) if abs(place) < 2 else 0
                 if joining:
-                    point[axis] = points[axis, row, j] = np.int32(expected + planes[1 + minor, row, j])
-                planes[1 + minor, row, j] = np.int32(points[axis, row, j] - expected)
+                    point[axis] = points[axis, row, j] = i32(expected + planes[1 + minor, row, j])
+                planes[1 + minor, row, j] = i32(points[axis, row, j] - expected)
             if size:
                 _observe(state, p, point, np.float64(size), jerk)
 

@@ -92,7 +92,7 @@ class Sequence:
         with np.errstate(all="ignore"):
             sizes = np.abs(cloud.xyz).sum(axis=0)
             finite, zero = sizes < np.inf, sizes == 0
-            void = max((0, 1, 2), key=[0, np.count_nonzero(zero), count - np.count_nonzero(finite)].__getitem__)
+            void = int(np.array([0, np.count_nonzero(zero), count - np.count_nonzero(finite)]).argmax())
             ranged = finite & ~zero if void == 1 else finite
             xyz = cloud.xyz if not void else np.compress(ranged, cloud.xyz, axis=1)
             lattices = choose_lattices(cloud, xyz)

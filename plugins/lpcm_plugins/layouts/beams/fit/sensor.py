@@ -200,15 +200,13 @@ def _with_lattices(model: Model, lasers: _Lasers, xyz: np.ndarray) -> tuple[Mode
     if not (stepped and model.range_stride):
         return model, motion, bool(stepped)
     for _ in range(3 if motion else 0):
+        assert motion
         model = polished(model, measured, rows)
         motion = track(model, motion, True, xyz.take(few, axis=1), rows[few], moments[few])
         measured = motion.undone(xyz, moments)[0]
-    if decimals := find_decimals(measured):
-        if motion:
-            motion = refined(
-                motion, 6, xyz.take(few, axis=1), moments[few], lambda q: grid_errors(decimals, q), 4, 1e-7
-            )
-            measured = motion.undone(xyz, moments)[0]
+    if (decimals := find_decimals(measured)) and motion:
+        motion = refined(motion, 6, xyz.take(few, axis=1), moments[few], lambda q: grid_errors(decimals, q), 4, 1e-7)
+        measured = motion.undone(xyz, moments)[0]
     return replace(polished(model, measured, rows), decimals=decimals), motion, True
 
 
@@ -270,9 +268,9 @@ def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
         model = from_apex(polished(model, points, rows[sample]))
     if exact and on_steps and model.range_stride:
         model = with_recipe(model, points, rows[sample])
-    for model, keying in patterns(model, measured, rows, on_steps):
+    for ordered, keying in patterns(model, measured, rows, on_steps):
         coarse = 0 if model.decimals or motion else cloud.bound / 30
-        model = _trimmed(model, 2e-10 if exact and noise < 1e-6 else max(noise / 50, coarse, 1e-9))
+        model = _trimmed(ordered, 2e-10 if exact and noise < 1e-6 else max(noise / 50, coarse, 1e-9))
         fitted = replace(habits, keying=keying)
         clocks = (
             (Clock.FIRING_AZIMUTH, Clock.FIRING_NUMBER) if fitted.clock == Clock.FIRING_AZIMUTH else (fitted.clock,)
