@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -123,8 +124,9 @@ def contents(path):
     if path.suffix == ".mcap":
         with path.open("rb") as file:
             bag = make_reader(file, validate_crcs=True)
+            messages = bag.iter_messages(log_time_order=False)  # a channel's id means nothing outside its file
             return bag.get_header(), [
-                *bag.iter_messages(log_time_order=False),
+                *((schema, replace(link, id=0), replace(each, channel_id=0)) for schema, link, each in messages),
                 *bag.iter_attachments(),
                 *bag.iter_metadata(),
             ]

@@ -112,6 +112,7 @@ def _frames(small: Draft) -> Cases:
 
     return {
         "missing-stream": small.stream(Role.CORRECTION, 0, lambda _: None),
+        "no-grid": small.stream(Role.GRID, 0, lambda _: None),
         "plane-mode": small.stream(Role.RANGE, 0, b"\4"),
         "wide-ranges": adding(Role.RANGE, b"\3", b"", b""),
         "wide-twice": adding(Role.RANGE, b"\3", b"\3", b""),
@@ -238,6 +239,7 @@ def _full() -> Cases:
         "network-inputs": network(last),
         "network-outputs": network(first),
         "network-sums": network(replace(first, biases=first.biases + (1 << 24)), last),
+        "network-weights": network(replace(first, weights=np.full((7, 72, 1, 1), 127)), last, features=np.zeros((72, 7), int)),
         "network-kernel": network(replace(first, weights=first.weights.repeat(2, axis=3)), last),
         "network-not-dense": network(replace(first, weights=first.weights.repeat(3, axis=3)), last),
         "network-coarse": network(replace(first, down=(1, 2)), last),

@@ -9,10 +9,12 @@ import numpy as np
 
 from lpcm_core.container.framing import opening
 from lpcm_core.container.records import MAGIC
+from lpcm_core.contracts import Role
 from lpcm_core.pipeline.fields import Rule
 from lpcm_core.pipeline.mappings import Palette
 from lpcm_core.pipeline.sensor import Sensor, Stage
 from lpcm_core.pipeline.trends import Driver, Trend
+from lpcm_core.poses import pose_of
 from lpcm_core.scans import Scan, Track
 from lpcm_core.schema import flatten
 from lpcm_core.writer import Writer
@@ -253,6 +255,25 @@ def _growth() -> Iterator[Stream]:
     yield Stream("no-scans", written([]), "no scans", "container")
 
 
+def _corners() -> Iterator[Stream]:
+    far = line(90, [(axis, "<i8") for axis in "xyz"])
+    far["x"] += np.arange(90) ** 9
+    yield Stream("wide-integers", written([far]), "dense corrections, wide planes", "frames")
+    points = with_fields(whole(replace(BASE, lasers=6))[:600:6][["x", "y", "z"]])
+    points[40] = (1e-6, 0, 0)
+    sensor = _of(fitted(), points, mode=Mode.DIRECTIONS, stiffness=30)
+    yield Stream("range-zero", written([points], max_error=0.004, sensor=sensor), "sequence, tracker", "sequence")
+    organised = replace(BASE, no_return="nan")
+    points = sector(1, organised, 0.05)[0].points
+    points["y"][np.isnan(points["y"])] = -np.float32(np.nan)
+    yield Stream("negative-nan", written([points], sensor=fitted(organised)), "beams, voids", "beams")
+    apart = [*sector(1, sweep=0.05), replace(sector(2, sweep=0.05)[1], pose=pose_of([0, 0, 1, 0], [50, 0, 9]))]
+    with random_networks():
+        draft = Draft.of(written(apart, inter="voxel-flow", sensor=fitted()))
+    for name, side in (("no-side", b""), ("no-warps", b"\1")):
+        yield Stream(name, draft.stream(Role.SIDE, 0, side).build(), "predictors, no guides", "frames predictors", True)
+
+
 def uncommon_streams() -> Iterator[Stream]:
-    for group in (_values, _fields, _beams, _plugins, _growth):
+    for group in (_values, _fields, _beams, _plugins, _growth, _corners):
         yield from group()

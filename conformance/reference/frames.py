@@ -47,7 +47,7 @@ def members(part: Part, free: int) -> Array:
     require(sum(lengths.tolist()) + runs == part.points, "the runs of members do not add up to the part")
     require(sum(gaps.tolist()) + part.points <= free, "the members pass the last free point")
     taken = np.arange(part.points) + np.repeat(np.cumsum(gaps), lengths + 1)
-    require(taken[-1] - taken[0] < 2**22, "the members span too many points")
+    require(taken[-1] < 2**22, "the members span too many points")
     return taken
 
 

@@ -66,7 +66,9 @@ class VoxelFlow(PoseWarp):
     """`flow=false` blends the warped scans where they are, to show what the network is worth."""
 
     def __init__(self, flow: bool = True) -> None:
-        self._flow = bool(flow)
+        if not isinstance(flow, bool):
+            raise ValueError("flow is true or false")
+        self._flow = flow
 
     @functools.cached_property
     def data(self) -> bytes:

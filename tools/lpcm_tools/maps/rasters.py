@@ -12,6 +12,7 @@ from lpcm_core.errors import LpcmError
 NO_DATA = -9999.0
 MOST_CELLS = 1 << 28
 BLOCK = 1 << 20  # points gathered at once
+GROUND_SHARE = 0.3  # of a cell's points: fewer are likely the foot of a wall, taken for ground
 FILLED_M = 3.0  # terrain is interpolated under a thing that lies this near to ground that was seen
 ROUGH_M, WINDOW_M = 0.15, 1.5  # ground that stands so far above the ground around it is the foot or the top of a thing
 
@@ -36,7 +37,7 @@ def _smoothed(heights: np.ndarray, sigma: float) -> np.ndarray:
     from scipy.ndimage import gaussian_filter
 
     known = np.isfinite(heights)
-    rows, columns = np.meshgrid(*map(np.arange, heights.shape), indexing="ij")
+    rows, columns = np.meshgrid(*(np.arange(size, dtype=float) for size in heights.shape), indexing="ij")
     level = heights[known].mean() if known.any() else 0.0
     z, total = np.where(known, heights - level, 0), gaussian_filter(known * 1.0, sigma, mode="constant")
 
@@ -51,7 +52,7 @@ def _smoothed(heights: np.ndarray, sigma: float) -> np.ndarray:
 
 def _terrain(ground: np.ndarray, surface: np.ndarray, cell: float) -> np.ndarray:
     sigma = max(WINDOW_M / cell, 1.5)
-    for rough in (4 * ROUGH_M, 2 * ROUGH_M, ROUGH_M):
+    for rough in (4 * ROUGH_M, 2 * ROUGH_M, ROUGH_M, ROUGH_M / 2):
         ground = np.where(ground - _smoothed(ground, sigma) > rough, np.nan, ground)
     return np.where(np.isnan(ground) & np.isfinite(surface), _smoothed(ground, max(FILLED_M / 3 / cell, 1)), ground)
 
@@ -64,21 +65,18 @@ def rasterise(points: np.ndarray, is_ground: np.ndarray, cell: float) -> Rasters
     if np.prod(high - low + 1) > MOST_CELLS:
         raise LpcmError(f"a raster may have at most {MOST_CELLS:,} cells: give a larger --cell, or a --bbox")
     columns, rows = (high - low + 1).astype(int)
-    top, sums, counts, bottom = (np.full(rows * columns, start) for start in (-np.inf, 0.0, 0.0, np.inf))
-    for lowest_first in (True, False):
-        for start in range(0, len(points), BLOCK):
-            x, y, z = (points[axis][start : start + BLOCK].astype(np.float64) for axis in "xyz")
-            cells = ((high[1] - np.floor(y / cell)) * columns + np.floor(x / cell) - low[0]).astype(np.int64)
-            if lowest_first:
-                np.maximum.at(top, cells, z)
-                np.minimum.at(bottom, cells, z)
-            else:  # a wall's foot is often taken for ground
-                ground = is_ground[start : start + BLOCK] & (top[cells] - bottom[cells] < ROUGH_M + cell)
-                ground |= is_ground[start : start + BLOCK] & (z < bottom[cells] + ROUGH_M / 2)
-                np.add.at(sums, cells[ground], z[ground])
-                np.add.at(counts, cells[ground], 1.0)
+    top, (sums, grounds, counts) = np.full(rows * columns, -np.inf), np.zeros((3, rows * columns))
+    for start in range(0, len(points), BLOCK):
+        x, y, z = (points[axis][start : start + BLOCK].astype(np.float64) for axis in "xyz")
+        cells = ((high[1] - np.floor(y / cell)) * columns + np.floor(x / cell) - low[0]).astype(np.int64)
+        ground = is_ground[start : start + BLOCK]
+        np.maximum.at(top, cells, z)
+        np.add.at(counts, cells, 1.0)
+        np.add.at(sums, cells[ground], z[ground])
+        np.add.at(grounds, cells[ground], 1.0)
+    grounds[grounds < GROUND_SHARE * counts] = 0
     surface = np.where(top > -np.inf, top, np.nan).reshape(rows, columns)
-    terrain = _terrain((sums / np.where(counts, counts, np.nan)).reshape(rows, columns), surface, cell)
+    terrain = _terrain((sums / np.where(grounds, grounds, np.nan)).reshape(rows, columns), surface, cell)
     return Rasters(low[0] * cell, (high[1] + 1) * cell, cell, surface, terrain)
 
 

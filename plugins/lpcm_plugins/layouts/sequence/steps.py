@@ -13,7 +13,8 @@ DETAIL = 16  # steps in a typical move from one point to the next; corrections c
 
 def _own_lattices(cloud: Cloud, xyz: np.ndarray) -> list[Lattice | None]:
     if cloud.stored.kind != "f":
-        return [Lattice(abs(unit)) for unit in cloud.scale]
+        counts = np.rint(sample_of(xyz, 4096).T / cloud.scale).clip(-(2**62), 2**62).astype(np.int64)
+        return [Lattice(abs(unit) * max(int(common), 1)) for unit, common in zip(cloud.scale, np.gcd.reduce(counts))]
     return [find_lattice(sample_of(xyz, 1024).astype(cloud.stored)) if cloud.scale == (1, 1, 1) else None] * 3
 
 
