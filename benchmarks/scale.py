@@ -50,15 +50,22 @@ for number in range(10**9):
 
 def run(label: str, *arguments: object) -> None:
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
-    print(f"{label}: {time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 1000:.0f} MB" + ", FAILED" * bool(status), flush=True)
+    print(
+        f"{label}: {time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 1000:.0f} MB" + ", FAILED" * bool(status),
+        flush=True,
+    )
 
 
 def long_drive(count: int, sensor: SimulatedSensor = SENSOR) -> Iterator[Scan]:
     """Sixteen scans over and over, along a straight road."""
     for number, scan in zip(range(count), itertools.cycle(simulate_drive(16, sensor))):
-        yield replace(scan, name=f"{number:06}.bin", stamp_ns=number * 10**8, pose=pose_of([0, 0, 0, 1], [2 * number, 0, 0]))
+        yield replace(
+            scan, name=f"{number:06}.bin", stamp_ns=number * 10**8, pose=pose_of([0, 0, 0, 1], [2 * number, 0, 0])
+        )
 
 
 def drives(folder: Path) -> None:
@@ -71,7 +78,17 @@ def drives(folder: Path) -> None:
         for number, path in zip(range(count), itertools.cycle(originals)):
             (drive / f"{number:06}.bin").hardlink_to(path)
         for workers in (1, 2) if count == 480 else (2,):
-            run(f"encode {count} scans, {workers} workers", *LPCM, "encode", drive, "-o", folder / "a", "--force", "--workers", workers)
+            run(
+                f"encode {count} scans, {workers} workers",
+                *LPCM,
+                "encode",
+                drive,
+                "-o",
+                folder / "a",
+                "--force",
+                "--workers",
+                workers,
+            )
             run(f"verify {count} scans, {workers} workers", *LPCM, "verify", folder / "a", "--workers", workers)
         if count == 1000:
             run(f"decode {count} scans", *LPCM, "decode", folder / "a", "-o", folder / "out")
@@ -82,7 +99,14 @@ def drives(folder: Path) -> None:
 
 def bag(folder: Path) -> None:
     Ros1().export(long_drive(1020), folder / "drive.bag")
-    run(f"encode a bag of {(folder / 'drive.bag').stat().st_size / 1e9:.2f} GB", *LPCM, "encode", folder / "drive.bag", "-o", folder / "a")
+    run(
+        f"encode a bag of {(folder / 'drive.bag').stat().st_size / 1e9:.2f} GB",
+        *LPCM,
+        "encode",
+        folder / "drive.bag",
+        "-o",
+        folder / "a",
+    )
     run("decode it", *LPCM, "decode", folder / "a", "-o", folder / "out")
 
 
@@ -96,7 +120,16 @@ def queries(folder: Path) -> None:
         for scan in long_drive(1000, SimulatedSensor()):
             writer.write_scan(scan)
     for options in ([], ["--bbox", "900,-50,1100,50"], ["--voxel", "50cm"]):
-        run(f"map of 1,000 scans over 2 km {' '.join(options)}", *LPCM, "map", folder / "a", "-o", folder / "map.ply", "--force", *options)
+        run(
+            f"map of 1,000 scans over 2 km {' '.join(options)}",
+            *LPCM,
+            "map",
+            folder / "a",
+            "-o",
+            folder / "map.ply",
+            "--force",
+            *options,
+        )
 
 
 def kills(folder: Path) -> None:
@@ -110,7 +143,9 @@ def kills(folder: Path) -> None:
             flushed = int((first + recorder.stdout.read()).split()[-1])
         saved = recover(folder / "a", folder / "b", force=True).saved_scans
         scans = enumerate(Reader(folder / "b"))
-        whole += saved >= flushed and all(np.array_equal(s.points, np.random.default_rng(n).normal(size=(3000, 4))) for n, s in scans)
+        whole += saved >= flushed and all(
+            np.array_equal(s.points, np.random.default_rng(n).normal(size=(3000, 4))) for n, s in scans
+        )
     print(f"{whole} of 20 killed writers lost no flushed scan")
 
 

@@ -21,7 +21,11 @@ for input in map(Path, sys.argv[1:]):
     contents = [path.read_bytes() for path in [input, *input.rglob("*")] if path.is_file()]
     with tempfile.TemporaryDirectory() as folder:
         times = seconds("encode", input, "-o", f"{folder}/a"), seconds("decode", f"{folder}/a", "-o", f"{folder}/out")
-        sizes = sum(map(len, contents)), sum(len(zstandard.compress(data, 3)) for data in contents), Path(folder, "a").stat().st_size
+        sizes = (
+            sum(map(len, contents)),
+            sum(len(zstandard.compress(data, 3)) for data in contents),
+            Path(folder, "a").stat().st_size,
+        )
     scans = (sample_scans(input, 8, ["x", "y", "z"], None, "none") * 8)[:8]
     ours, laz = measure(peers.lpcm(scans[0], "", workers=1), scans), measure(peers.laz(scans[0], 0), scans)
     ratios = f"{laz.encode_ms / ours.encode_ms:.1f}", f"{laz.decode_ms / ours.decode_ms:.1f}"

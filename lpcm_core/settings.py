@@ -36,7 +36,7 @@ _FAST = Options(layout="beams", intra="none", inter="none", coder="rans", gop=8,
 PRESETS: dict[str, Options] = {
     "fast": _FAST,
     "best": _FAST | Options(inter="pose-warp", coder="neural", gop=16),
-    "paper": _FAST | Options(intra="plane-sphere", inter="voxel-flow", coder="ppmd", gop=9, gop_shape="ibi"),
+    "paper": _FAST | Options(intra="plane-sphere", inter="voxel-flow", coder="ppmd:gap=1", gop=9, gop_shape="ibi"),
 }
 
 

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from samples import SMALL, save
 
 from lpcm_tools.demo import write_drive
+from samples import SMALL, save
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -147,6 +147,12 @@ def test_reordering_keeps_each_point_with_its_fields():
     assert len(lpcm.compress(points, 0.002, reorder=True)) < 0.8 * len(lpcm.compress(points, 0.002))
 
 
+def test_voxel_centres_are_found_wherever_their_grid_starts():
+    cells = np.unique(np.floor(xyz(drive(1, SimulatedSensor())[0].points) / 0.1), axis=0)
+    centres, decimals = ((cells / 10 + offset).astype("f4") for offset in (0.0216137, 0))
+    assert len(lpcm.compress(centres, 0.002, reorder=True)) < 1.1 * len(lpcm.compress(decimals, reorder=True))
+
+
 def test_a_huge_cloud_is_cut_into_chunks():
     points = np.cumsum(np.random.default_rng(0).integers(-3, 4, ((1 << 21) + 5, 3)), axis=0).astype("i4")
     assert np.array_equal(xyz(lpcm.decompress(lpcm.compress(points, workers=2))), points)

@@ -239,7 +239,9 @@ def _full() -> Cases:
         "network-inputs": network(last),
         "network-outputs": network(first),
         "network-sums": network(replace(first, biases=first.biases + (1 << 24)), last),
-        "network-weights": network(replace(first, weights=np.full((7, 72, 1, 1), 127)), last, features=np.zeros((72, 7), int)),
+        "network-weights": network(
+            replace(first, weights=np.full((7, 72, 1, 1), 127)), last, features=np.zeros((72, 7), int)
+        ),
         "network-kernel": network(replace(first, weights=first.weights.repeat(2, axis=3)), last),
         "network-not-dense": network(replace(first, weights=first.weights.repeat(3, axis=3)), last),
         "network-coarse": network(replace(first, down=(1, 2)), last),

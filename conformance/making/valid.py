@@ -221,6 +221,7 @@ def _plugins() -> Iterator[Stream]:
     for coder in ("zstd", "lz4:level=3", "deflate", "brotli", "ppmd:order=4:memory_mb=1"):
         name = coder.partition(":")[0]
         yield Stream(name, written(sector(1, sweep=0.08), coder=coder, sensor=fitted()), name, "coders", True)
+    yield Stream("ppmd-gap", written([line(200)], coder="ppmd:gap=1"), "ppmd", "coders", True)
     model = fitted().stages[0].layout.instance.model
     lasers = model.lasers.copy()
     lasers[SIDE] += 2e-5

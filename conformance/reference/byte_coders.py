@@ -37,13 +37,15 @@ class Ppmd:
         self.order, self.megabytes = parameters.get("order", 2), parameters.get("memory_mb", 4)
         require(type(self.order) is int and 2 <= self.order <= 16, "ppmd's order is out of range")
         require(type(self.megabytes) is int and 1 <= self.megabytes <= 256, "ppmd's memory is out of range")
+        self.gap = parameters.get("gap", 0)
+        require(type(self.gap) is int and 0 <= self.gap <= 2, "ppmd's gap is out of range")
 
     def expand(self, data: bytes, size: int) -> bytes:
         import pyppmd
 
         decoder = pyppmd.Ppmd8Decoder(self.order, self.megabytes << 20, pyppmd.PPMD8_RESTORE_METHOD_RESTART)
         with refusing("a PPMd stream is damaged", ValueError, pyppmd.PpmdError):
-            return decoder.decode(data + bytes(8), size)
+            return decoder.decode(data + bytes(8), (self.gap + 1) * size)[:: self.gap + 1]
 
 
 class ByteCoder:

@@ -107,8 +107,8 @@ def place(columns: Columns, layout: Layout, planes: PlaneWriter) -> Placement | 
     placement = layout.split(cloud, planes)
     if placement is None:
         return None
-    if placement.taken is not None:
-        write_members(planes, np.sort(placement.taken) if cloud.unordered else placement.taken)
+    if placement.taken is not None and not cloud.unordered:
+        write_members(planes, placement.taken)
     if np.count_nonzero(placement.occupied) != len(placement.cells):
         raise LpcmError(f"the layout {type(layout).__name__} did not give each point a cell of its own")
     decoded = write_xyz(planes, chosen(columns.axes, placement), placement.xyz, cloud.scale, cloud.bound)

@@ -53,8 +53,17 @@ def _trials(layout: Chosen, columns: Columns, planes: PlaneWriter) -> list[_Tria
     for fitted in layout.instance.fit(columns.cloud):
         trial = planes.trial()
         if placement := place(columns, fitted, trial):
+            rest = columns.without(placement.taken) if getattr(fitted, "rest", None) else None
+            if rest:
+                place(rest, fitted.rest, trial)
             trials.append(_Trial(layout.having(fitted), placement, trial.size + len(fitted.data)))
     return trials
+
+
+def _with_rest(stage: Stage) -> list[Stage]:
+    """The last layout must take every point, or name another as its `rest`."""
+    rest = getattr(stage.layout.instance, "rest", None)
+    return [stage, Stage(stage.layout.having(rest), stage.rules)] if rest else [stage]
 
 
 def fit(columns: Columns, schema: Schema, settings: Settings) -> Sensor:
@@ -73,10 +82,10 @@ def fit(columns: Columns, schema: Schema, settings: Settings) -> Sensor:
         rate = fallback.size / len(rest.cloud)
         best = min(trials, key=lambda trial: trial.size - rate * len(trial.placement.cells), default=None)
         if best is None or best.size >= rate * len(best.placement.cells):
-            return Sensor(schema, (*stages, fallback.stage(rest, planes)))
+            return Sensor(schema, (*stages, *_with_rest(fallback.stage(rest, planes))))
         stages.append(best.stage(rest, planes))
         rest = rest.without(best.placement.taken)
-    return Sensor(schema, (*stages, Stage(fallback.layout if fallback else general)))
+    return Sensor(schema, (*stages, *_with_rest(Stage(fallback.layout if fallback else general))))
 
 
 class SensorKeeper:
@@ -106,7 +115,8 @@ class SensorKeeper:
         return self._sensor
 
     def _holds(self, sensor: Sensor, columns: Columns) -> bool:
-        fell_back = len(sensor.stages) == 1 and len(self._settings.layouts) > 1
+        layouts = self._settings.layouts
+        fell_back = len(layouts) > 1 and sensor.stages[0].layout.plugin == layouts[-1].plugin
         return not fell_back and sensor.stages[0].layout.instance.holds(columns.cloud)
 
     def _refitted(self, sensor: Sensor, columns: Columns, schema: Schema) -> Sensor:

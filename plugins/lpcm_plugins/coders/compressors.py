@@ -17,16 +17,21 @@ def _within(name: str, value: int, least: int, most: int) -> int:
 
 
 class Ppmd(ByteCoder):
-    def __init__(self, order: int = 2, memory_mb: int = 4) -> None:
+    """PPMd's least order is 2, which is more than tokens need. A `gap` of spacers after each lowers it by as much."""
+
+    def __init__(self, order: int = 2, memory_mb: int = 4, gap: int = 0) -> None:
         memory = _within("memory_mb", memory_mb, 1, 256) << 20
         self._model = (_within("order", order, 2, 16), memory, pyppmd.PPMD8_RESTORE_METHOD_RESTART)
+        self._stride = _within("gap", gap, 0, 2) + 1
 
     def compress(self, data: bytes) -> bytes:
-        encoder = pyppmd.Ppmd8Encoder(*self._model)
-        return encoder.encode(data) + encoder.flush(endmark=False)
+        spaced, encoder = bytearray(b"\xff" * (self._stride * len(data))), pyppmd.Ppmd8Encoder(*self._model)
+        spaced[:: self._stride] = data
+        return encoder.encode(spaced) + encoder.flush(endmark=False)
 
     def decompress(self, data: bytes, size: int) -> bytes:
-        return pyppmd.Ppmd8Decoder(*self._model).decode(data + bytes(8), size)  # the decoder reads a little ahead
+        padded = data + bytes(8)  # the decoder reads a little ahead
+        return pyppmd.Ppmd8Decoder(*self._model).decode(padded, self._stride * size)[:: self._stride]
 
 
 class Zstd(ByteCoder):

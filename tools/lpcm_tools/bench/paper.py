@@ -22,7 +22,7 @@ from . import peers
 from .measuring import measure, timed
 from .octree import decode_octree, encode_octree
 
-BYTE_CODERS = ("lz4", "zstd", "deflate", "brotli", "ppmd")
+BYTE_CODERS = ("lz4", "zstd", "deflate", "brotli", "ppmd", "ppmd:gap=1")
 BOUNDS_M = (0.002, 0.005, 0.01)
 EVERY_SURFACE = "plane-sphere:always=true"
 ABLATION = [

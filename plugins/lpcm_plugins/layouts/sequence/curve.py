@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from lpcm_core.jit import kernel
+from lpcm_core.jit import i32, kernel
 
+WINDOW = 1024  # points among which the nearest is sought
 BITS = 21  # of each axis, so that a key fits 63 bits
 
 
@@ -25,6 +26,22 @@ def _keys(cells: np.ndarray, keys: np.ndarray) -> None:
         keys[i] = key
 
 
+@kernel
+def _shorten(xyz: np.ndarray, order: np.ndarray) -> None:
+    """Follow each of the (3, N) float32 points by the nearest of the next few, and move `order` with them."""
+    x, y, z = xyz[0], xyz[1], xyz[2]
+    for i in range(1, len(order)):
+        xs, ys, zs, best = x[i : i + WINDOW], y[i : i + WINDOW], z[i : i + WINDOW], i32(0x7FFFFFFF)
+        here_x, here_y, here_z = x[i - 1], y[i - 1], z[i - 1]
+        for j in range(len(xs)):
+            distance = np.float32(abs(xs[j] - here_x) + abs(ys[j] - here_y) + abs(zs[j] - here_z))
+            best = min(best, i32(distance.view(np.int32) & -WINDOW | j))
+        chosen = i + (best & WINDOW - 1)
+        taken = (x[chosen], y[chosen], z[chosen], order[chosen])
+        x[chosen], y[chosen], z[chosen], order[chosen] = x[i], y[i], z[i], order[i]
+        x[i], y[i], z[i], order[i] = taken
+
+
 def curve_order(xyz: np.ndarray) -> np.ndarray:
     """The order of (3, N) points. Those that are not finite come together."""
     with np.errstate(all="ignore"):
@@ -32,4 +49,6 @@ def curve_order(xyz: np.ndarray) -> np.ndarray:
         low, high = np.quantile(finite[:, :: xyz.shape[1] // 4096 + 1], [0.001, 0.999], axis=1)[:, :, None]
         cells = ((finite - (low + high) / 2) / (4 * (high - low).max() + 1e-30) + 0.37).clip(0, 0.999999) * (1 << BITS)
     _keys(cells.astype(np.int64), keys := np.empty(xyz.shape[1], np.int64))
-    return np.argsort(keys, kind="stable")
+    order = np.argsort(keys, kind="stable")
+    _shorten(cells.take(order, axis=1).astype(np.float32), order)
+    return order

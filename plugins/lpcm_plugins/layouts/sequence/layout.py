@@ -16,7 +16,7 @@ from lpcm_core.wire import Packer
 
 from .curve import curve_order
 from .directions import MOST_STIFFNESS, from_directions, to_directions
-from .steps import choose_lattices
+from .steps import centred_half, choose_lattices
 
 SEARCH_POINTS = 4096
 REACH = (1 << 30) - 1  # steps from the origin; corrections carry a point that lies farther
@@ -54,6 +54,7 @@ class Sequence:
     period: int = 1
     stiffness: int = 0  # how little the direction's tracker expects its turning to change
     curved: bool = False  # points whose order is free are sorted along a curve
+    half: int = 0  # 1 and 2: it takes that half of a body-centred lattice
     data: bytes = b""
 
     def fit(self, cloud: Cloud) -> Iterator[Self]:
@@ -64,7 +65,7 @@ class Sequence:
             if period > 1:
                 yield replace(self, period=period)
             if cloud.unordered:
-                yield replace(self, curved=True)
+                yield from (replace(self, curved=True, half=half) for half in range(1 + (cloud.bound > 0)))
             for stiffness in (28, 34, 40):
                 yield replace(self, mode=Mode.DIRECTIONS, period=period, stiffness=stiffness)
 
@@ -79,12 +80,24 @@ class Sequence:
     def holds(self, cloud: Cloud) -> bool:
         return True
 
-    def split(self, cloud: Cloud, planes: PlaneWriter) -> Placement:
-        if self.curved and cloud.unordered:
-            order = curve_order(cloud.xyz)
-            return replace(
-                replace(self, curved=False).split(replace(cloud, xyz=cloud.xyz[:, order]), planes), taken=order
+    @property
+    def rest(self) -> Self | None:
+        """The layout for the points that this one leaves."""
+        return replace(self, half=2) if self.half == 1 else None
+
+    def split(self, cloud: Cloud, planes: PlaneWriter) -> Placement | None:
+        if not (self.curved and cloud.unordered):
+            return self._split(cloud, planes, None)
+        with np.errstate(all="ignore"):
+            lattice, taken = (
+                centred_half(cloud, self.half == 2) if self.half and cloud.bound else (None, np.arange(len(cloud)))
             )
+        if not len(taken):
+            return None
+        taken = taken[curve_order(cloud.xyz.take(taken, axis=1))]
+        return replace(self._split(replace(cloud, xyz=cloud.xyz.take(taken, axis=1)), planes, lattice), taken=taken)
+
+    def _split(self, cloud: Cloud, planes: PlaneWriter, given: Lattice | None) -> Placement:
         count = len(cloud)
         period = self.period if count >= SEARCH_POINTS else 1
         runs = max(min(count // 512, 16 * (1 + count // 65536), 64) // period, 1)
@@ -95,7 +108,7 @@ class Sequence:
             void = int(np.array([0, np.count_nonzero(zero), count - np.count_nonzero(finite)]).argmax())
             ranged = finite & ~zero if void == 1 else finite
             xyz = cloud.xyz if not void else np.compress(ranged, cloud.xyz, axis=1)
-            lattices = choose_lattices(cloud, xyz)
+            lattices = [given] * 3 if given else choose_lattices(cloud, xyz)
         indices = [lattice.indices(axis) for lattice, axis in zip(lattices, xyz)]
         origin = [int(np.median(sample_of(axis))) if self.mode == Mode.AXES and len(axis) else 0 for axis in indices]
         head = Packer().count(self.mode).count(period).count(runs).count(void).integers(origin)
