@@ -18,6 +18,7 @@ from .container.framing import walk
 from .container.resources import Resource, StoredTrack, parse_resource
 from .errors import LpcmError, require
 from .scans import Scan, Track
+from .schema import field_names
 from .storage import Location, Source
 from .workers import Workers
 
@@ -59,7 +60,7 @@ class Reader:
         executor: Executor | None = None,
     ) -> None:
         self._arguments = (file, workers, fields, track)
-        self._fields = tuple(fields.split(",") if isinstance(fields, str) else fields) if fields is not None else None
+        self._fields = field_names(fields)
         self._track = track
         self._workers = Workers(workers, executor)
         self._source = Source(file)

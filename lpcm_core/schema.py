@@ -132,6 +132,11 @@ class Schema:
             raise LpcmError(f"there is no field {unknown[0]!r}; found: {found}")
         return np.dtype([(field.name, self.dtype[field.name]) for field in self.fields if field.name in names])
 
+    def kept(self, names: Collection[str] | None) -> np.dtype | None:
+        """The type that `--fields` leaves, or None if it leaves every field."""
+        type = None if names is None else self.only(names)
+        return type if type is not None and len(type.names or ()) < len(self.fields) else None
+
     def shaped(self, points: np.ndarray, shape: Sequence[int]) -> np.ndarray:
         """Flat structured points as the kind of array they came from."""
         if self.plain:
@@ -175,6 +180,13 @@ def flatten(points: np.ndarray) -> tuple[Schema, tuple[int, ...], np.ndarray]:
 def opaque(points: np.ndarray) -> np.ndarray:
     """A view that numpy copies whole; it skips the padding of a structured array."""
     return points.view(np.dtype((np.void, points.itemsize)))
+
+
+def field_names(fields: Sequence[str] | None) -> tuple[str, ...] | None:
+    """From a list of names, or from text such as "x, y, z"."""
+    if isinstance(fields, str):
+        return tuple(name.strip() for name in fields.split(",") if name.strip())
+    return None if fields is None else tuple(fields)
 
 
 def select(points: np.ndarray, type: np.dtype) -> np.ndarray:

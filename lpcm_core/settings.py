@@ -11,7 +11,7 @@ from typing import Any, Literal, TypedDict, Unpack, get_args
 from . import limits
 from .errors import LpcmError
 from .registry import Chosen, choose
-from .schema import AXES
+from .schema import AXES, field_names
 from .weights import read_weights
 
 GopShape = Literal["ibp", "ibi", "low-delay"]
@@ -97,8 +97,7 @@ def make_settings(
         raise LpcmError(f"there is no GOP shape {shape!r}; choose from {', '.join(get_args(GopShape))}")
     if max_error is not None and not (isinstance(max_error, numbers.Real) and 0 <= max_error < 1e6):
         raise LpcmError(f"the maximum error is a length in metres, from 0 to a million; not {max_error!r}")
-    if isinstance(fields, str):
-        fields = [name.strip() for name in fields.split(",")]
+    fields = field_names(fields)
     if fields is not None and not set(AXES) <= set(fields):
         raise LpcmError("the fields to keep must include x, y and z")
     layouts = [choose("layout", str(chosen["layout"]))]
@@ -121,7 +120,7 @@ def make_settings(
         gop=gop,
         gop_shape=shape,
         max_error=math.fabs(max_error or 0.0),
-        fields=None if fields is None else tuple(fields),
+        fields=fields,
         reorder=reorder,
         thrifty=preset == "best" and not any(options.get(name) for name in ("coder", "inter", "weights")),
     )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
 from types import TracebackType
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from . import limits
 from .container.assembler import Assembler, CodedGop
 from .container.chunks import Piece, chunk_record
-from .container.resources import Resource, StoredTrack, Template, is_scaling, resource_record
+from .container.resources import Resource, StoredTrack, Template, is_scaling, name_bytes, resource_record
 from .errors import LpcmError
 from .pipeline.encoder import CHUNK_POINTS, GopJob, Pending, encode_gop, resources_of
 from .pipeline.sensor import Sensor, SensorKeeper
@@ -31,12 +31,17 @@ GOP_BYTES = 36 << 20  # a GOP of large scans ends early, which bounds memory
 CHUNK_TARGET = 1 << 20  # attachment bytes that are compressed together
 TEMPLATE_BYTES = 1 << 15  # Deflate looks no further back
 
+Method = TypeVar("Method", bound=Callable[..., None])
+
 
 def prepared(scan: Scan, settings: Settings) -> Pending:
     """A checked scan. Its points may still be the caller's memory."""
     given, shape, points = flatten(scan.points)
     schema = given
-    if settings.fields is not None and len((kept := given.only(settings.fields)).names or ()) < len(given.fields):
+    if not all(isinstance(text, str) for text in (scan.name, scan.track.name, scan.track.frame)):
+        raise LpcmError(f"the names of a scan, its track and its frame are text, not {scan.name!r} in {scan.track}")
+    name_bytes(scan.name + scan.track.name)
+    if (kept := given.kept(settings.fields)) is not None:
         nothing = np.empty(0, kept)
         in_place = given.plain and kept.names == tuple(field.name for field in given.fields[: len(kept.names or ())])
         schema = flatten(given.shaped(nothing, (0,)) if in_place else nothing)[0]
@@ -60,6 +65,17 @@ class _OpenTrack:
     template: Template | None = None
     written: int = 0
     waiting: list[Pending] = field(default_factory=list)
+
+
+def _one_at_a_time(method: Method) -> Method:
+    """Several threads may share a writer, such as one for each sensor."""
+
+    @functools.wraps(method)
+    def locked(writer: "Writer", *arguments: Any, **options: Any) -> None:
+        with writer._calls:
+            method(writer, *arguments, **options)
+
+    return cast(Method, locked)
 
 
 class Writer:
@@ -95,6 +111,7 @@ class Writer:
         self._attachment_sizes: Counter[str] = Counter()
         self._queue: deque[tuple[Future[Any], Callable[[Any], None]]] = deque()
         self._lock = threading.Lock()
+        self._calls = threading.RLock()
         self._fault: BaseException | None = None
         self._closed = False
 
@@ -112,6 +129,7 @@ class Writer:
             track = self._tracks[track].stored.track if track in self._tracks else Track(track)
         self.write_scan(Scan(points, name, stamp_ns, None if pose is None else np.asarray(pose), track=track))
 
+    @_one_at_a_time
     def write_scan(self, scan: Scan) -> None:
         """Add a scan as a `Reader` or a format gives it."""
         self._check_open()
@@ -132,9 +150,14 @@ class Writer:
         size = sum(pending.scan.points.nbytes for pending in track.waiting)
         return len(track.waiting) >= self._settings.gop or size > GOP_BYTES
 
+    @_one_at_a_time
     def attach(self, path: str, data: bytes) -> None:
         """Store another file's bytes. Further calls with the same path add to its end."""
         self._check_open()
+        if not isinstance(path, str):
+            raise LpcmError(f"an attachment's path is text, not {path!r}")
+        name_bytes(path)
+        data = memoryview(data).tobytes() if not isinstance(data, bytes) else data
         for start in range(0, max(len(data), 1), CHUNK_TARGET):
             block = data[start : start + CHUNK_TARGET]
             piece = Piece(path, self._attachment_sizes[path], len(block))
@@ -146,6 +169,7 @@ class Writer:
             if len(self._attached) >= CHUNK_TARGET or len(self._pieces) >= 4096:
                 self._dispatch_chunk()
 
+    @_one_at_a_time
     def flush(self) -> None:
         """End the open GOPs, and wait until all that was added is written."""
         self._check_open()
@@ -163,6 +187,7 @@ class Writer:
     def __exit__(self, kind: type | None, fault: BaseException | None, trace: TracebackType | None) -> None:
         self._end(whole=fault is None)
 
+    @_one_at_a_time
     def _end(self, whole: bool) -> None:
         if self._closed:
             return

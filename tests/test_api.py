@@ -168,3 +168,15 @@ def test_listing_plugins_imports_nothing_heavy():
     code = "import sys, lpcm_tools.cli as c; c.run(['plugins']); "
     code += "print({'numba', 'torch', 'laspy', 'numpy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
+
+
+def test_threads_may_share_a_writer_and_a_refused_call_spoils_nothing():
+    with lpcm.Writer(file := io.BytesIO(), gop=1, workers=1) as writer, ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda count: writer.write(cloud(count)), range(1, 60)))
+        writer.attach("numbers", memoryview(np.arange(3.0)))
+        with pytest.raises(TypeError):
+            writer.attach("words", "text")
+        with pytest.raises(lpcm.LpcmError, match="text"):
+            writer.write(cloud(), name=5)
+    assert sorted(len(each.points) for each in read(file.getvalue())) == list(range(1, 60))
+    assert lpcm.Reader(io.BytesIO(file.getvalue())).attachment("numbers") == np.arange(3.0).tobytes()

@@ -247,3 +247,18 @@ def test_a_folder_becomes_a_bag_with_clouds_and_transforms(lpcm, format):
         *_, transforms, points = (bag.deserialize(data, link.msgtype) for link, _, data in bag.messages())
     assert points.data.tobytes() == raw(drive(3, sensor)[2].points)
     assert transforms.transforms[0].transform.translation.x == pytest.approx(1.6)
+
+
+def test_odd_databases_lose_nothing(lpcm):
+    write_bag("db3", mixed)
+    with closing(sqlite3.connect("in/drive/drive.db3")) as database, database:
+        database.execute("INSERT INTO messages VALUES (99, 77, 5, x'01')")
+        database.execute("CREATE TABLE notes (words TEXT CHECK (length(words) > 0))")
+        database.execute("INSERT INTO notes VALUES ('hi')")
+    with closing(sqlite3.connect("in/drive/other.db3")) as database:
+        database.execute("CREATE TABLE other (a)")
+    assert "5 scans" in lpcm("encode", "in", "-o", "a.lpcm")
+    lpcm("decode", "a.lpcm", "-o", "out")
+    assert_same_bags()
+    lpcm("decode", "a.lpcm", "-o", "one", "--track", "drive:/rear")
+    assert contents(Path("one/drive_rear.mcap"))[1][0][1].topic == "/rear"

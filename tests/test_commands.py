@@ -73,10 +73,13 @@ def test_info_names_the_sensor_and_accounts_for_every_byte(lpcm):
 def test_verify_finds_whatever_the_file_lacks(lpcm, options, change):
     write_drive(Path("in"), 2, SMALL)
     lpcm("encode", "in", "-o", "a.lpcm", *options)
-    lpcm("verify", "a.lpcm", "--against", "in")
+    lpcm("verify", "a.lpcm", "--against", "in", *options)
+    assert ("--max-error 2mm" in lpcm("verify", "a.lpcm", "--against", "in", status=int(bool(options)))) == bool(
+        options
+    )
     old = files("in").get(change, bytes(16))
     save(f"in/{change}", old[:2] + b"\x00\x31" + old[4:])
-    assert change in lpcm("verify", "a.lpcm", "--against", "in", status=1)
+    assert change in lpcm("verify", "a.lpcm", "--against", "in", *options, status=1)
 
 
 def test_verify_does_not_pass_over_dropped_fields(lpcm):

@@ -196,3 +196,18 @@ def test_compressed_bytes_cannot_expand_past_their_limit():
 def test_input_past_a_limit_is_refused(points):
     with pytest.raises(LpcmError, match=r"at most|shape"):
         lpcm_core.compress(points)
+
+
+def test_a_lost_journal_does_not_cost_the_next_bag_its_clouds(lpcm):
+    from test_bags import contents, mixed, text, write_bag
+
+    noise = np.random.default_rng(0).bytes(1 << 20).hex()
+    write_bag("bag", lambda encoding: [("/log", text(encoding, noise)), *mixed(encoding)], "in/a")
+    write_bag("bag", mixed, "in/b")
+    lpcm("encode", "in", "-o", "a.lpcm")
+    blob = Path("a.lpcm").read_bytes()
+    victim = next(record for record in records_of(blob) if record.type == Type.CHUNK)
+    lpcm("recover", save("bad", changed(blob, victim.offset + 99)), "-o", "saved.lpcm", status=3)
+    lpcm("decode", "saved.lpcm", "-o", "out")
+    assert contents(Path("out/b.bag")) == contents(Path("in/b.bag"))
+    assert len(contents(Path("out/front.bag"))[1]) == 4

@@ -200,3 +200,50 @@ def test_a_file_with_fewer_fields_is_still_valid(lpcm, name):
     assert np.array_equal(next(read_scans(save(name, restored))).xyz(), next(read_scans("in")).xyz())
     if name == "faces.ply":
         assert PlyData.read(name)["face"][0][0].tolist() == [0, 1, 2]
+
+
+def two_arrays():
+    np.save(file := io.BytesIO(), xyz(cloud()))
+    np.save(file, xyz(cloud()))
+    return file.getvalue()
+
+
+def uncounted_laz():
+    laspy.convert(laspy.read(io.BytesIO(las())), point_format_id=0, file_version="1.2").write(
+        file := io.BytesIO(), do_compress=True
+    )
+    return file.getvalue()[:107] + bytes(4) + file.getvalue()[111:]
+
+
+@pytest.mark.parametrize(("name", "content"), [("two.npy", two_arrays), ("uncounted.laz", uncounted_laz)])
+def test_a_file_with_more_than_its_scan_is_kept_whole(lpcm, name, content):
+    save("in/0.bin", cloud())
+    save(f"in/{name}", content())
+    assert "kept as an attachment" in lpcm("encode", "in", "-o", "a.lpcm")
+    lpcm("decode", "a.lpcm", "-o", "out")
+    assert files("out") == files("in")
+
+
+def test_side_files_are_not_taken_for_scans(lpcm):
+    for folder in ("velodyne", "velodyne_deskewed"):
+        save(f"in/{folder}/0.bin", cloud(0))
+    save("in/labels/0.label", b"")
+    save("in/lidarseg/0.bin", bytes(21))
+    save("in/times.txt", "20240101120000000000\n")
+    np.save("in/imu.npy", np.random.default_rng(0).normal(size=(5000, 6)))
+    assert "--attach" in lpcm("encode", "in", "-o", "a.lpcm", status=1)
+    lpcm("encode", "in", "-o", "a.lpcm", "--attach", "lidarseg/*", "--max-error", "1cm")
+    lpcm("decode", "a.lpcm", "-o", "out")
+    assert files("out") == files("in")
+    save("other/scans/0.bin", cloud())
+    save("other/labels/0.label", bytes(200))
+    assert "--reorder" in lpcm("encode", "other", "-o", "b.lpcm", "--reorder", status=1)
+
+
+@pytest.mark.parametrize("name", ["a.pcd", "a.ply"])
+def test_text_keeps_digits_that_its_declared_type_would_lose(lpcm, name):
+    rows = b"5412345.678 1.5 123456.7\n1700000000.123 2.5 3.0\n"
+    head = b"ply\nformat ascii 1.0\nelement vertex 2\n" + b"".join(b"property float %c\n" % a for a in b"xyz")
+    content = pcd(rows, data="ascii") if name == "a.pcd" else head + b"end_header\n" + rows
+    assert round_trip(lpcm, name, content) == content
+    assert [Reader("a.lpcm")[0].points.dtype[axis].itemsize for axis in "xyz"] == [8, 4, 4]

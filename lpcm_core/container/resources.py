@@ -38,7 +38,10 @@ Resource = StoredTrack | Schema | Stored | Template
 
 def name_bytes(name: str) -> bytes:
     """A name's UTF-8 bytes. A file name in another encoding keeps the bytes it had."""
-    return name.encode(errors="surrogateescape")
+    try:
+        return name.encode(errors="surrogateescape")
+    except UnicodeEncodeError as fault:
+        raise LpcmError(f"the name {name!a} is not valid text") from fault
 
 
 def name_text(name: bytes) -> str:

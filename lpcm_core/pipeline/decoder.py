@@ -78,15 +78,10 @@ class GopDecoder:
         """Anchors go first, so that no frame is decoded twice."""
         frames = {position: self.frame(position) for position in positions}
         decoded: dict[int, Scan] = {}
-
-        def visit(position: int) -> None:
-            if (frame := frames.pop(position, None)) is not None:
-                for other in frame.references:
-                    visit(other)
-                decoded[position] = self.scan(frame, mapper)
-
-        for position in positions:
-            visit(position)
+        while frames:
+            ready = [position for position, frame in frames.items() if not frames.keys() & frame.references]
+            require(ready, "frames refer to each other in a circle")
+            decoded |= {position: self.scan(frames.pop(position), mapper) for position in ready}
         return [decoded[position] for position in positions]
 
     def scan(self, frame: Frame, mapper: Callable[..., Any] = map) -> Scan:

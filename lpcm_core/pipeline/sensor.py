@@ -94,7 +94,7 @@ class SensorKeeper:
     def __init__(self, settings: Settings, given: Sensor | None) -> None:
         self._settings = settings
         self._sensor = given
-        self._wait = 0
+        self._wait = int(self._fell_back(given))  # that fit has only just failed
         self._patience = 1
 
     def sensor(self, columns: Columns, schema: Schema) -> Sensor:
@@ -114,10 +114,12 @@ class SensorKeeper:
             self._sensor = fit(columns, schema, self._settings)
         return self._sensor
 
-    def _holds(self, sensor: Sensor, columns: Columns) -> bool:
+    def _fell_back(self, sensor: Sensor | None) -> bool:
         layouts = self._settings.layouts
-        fell_back = len(layouts) > 1 and sensor.stages[0].layout.plugin == layouts[-1].plugin
-        return not fell_back and sensor.stages[0].layout.instance.holds(columns.cloud)
+        return sensor is not None and len(layouts) > 1 and sensor.stages[0].layout.plugin == layouts[-1].plugin
+
+    def _holds(self, sensor: Sensor, columns: Columns) -> bool:
+        return not self._fell_back(sensor) and sensor.stages[0].layout.instance.holds(columns.cloud)
 
     def _refitted(self, sensor: Sensor, columns: Columns, schema: Schema) -> Sensor:
         """The same geometry, with rules for other fields."""

@@ -16,8 +16,8 @@ from .progress import Progress, silent
 
 def counted(scans: Iterator[Scan], advance: Callable[[int], None]) -> Iterator[Scan]:
     for scan in scans:
-        yield scan
         advance(1)
+        yield scan
 
 
 def chosen_numbers(count: int, frames: slice | None) -> range:
@@ -58,15 +58,18 @@ def decode(
         check_folder(target, [*files, *(name for known in names for name in known)], force, [source])
         folder = Folder(stack.enter_context(staged_folder(target, force, [source])))
         advance = stack.enter_context(progress("decoding", sum(map(len, numbers))))
+
+        def queue_of(reader: Reader, chosen: range) -> Queue:
+            return Queue(reader.names, chosen, lambda some: counted(reader.scans(some), advance))
+
         queues = {
-            output.track.name: Queue(counted(reader.scans(chosen), advance))
-            for output, reader, chosen in zip(outputs, readers, numbers)
+            output.track.name: queue_of(reader, chosen) for output, reader, chosen in zip(outputs, readers, numbers)
         }
         if everything:
             restore_recordings(whole, queues.get, folder)
         for output, known in zip(outputs, names):
-            if queue := queues[output.track.name]:
-                write_scans(output, iter(queue), known, folder, max_error)
+            if rest := queues[output.track.name].rest():
+                write_scans(output, rest, known, folder, max_error)
         for name in attachments:
             if "\0" not in name:
                 folder.attach(whole, name)

@@ -49,7 +49,7 @@ def _farthest(before: np.ndarray, after: np.ndarray, unordered: bool) -> float:
 def difference(original: Scan, decoded: Scan, stored: StoredTrack, fields: Sequence[str] | None) -> str | None:
     """What a decoded scan lacks beyond what its track was allowed to give up."""
     (schema, _, before), (_, _, after) = flatten(original.points), flatten(decoded.points)
-    if fields is not None and len((kept := schema.only(fields)).names or ()) < len(schema.fields):
+    if (kept := schema.kept(fields)) is not None:
         before = select(before, kept)
     if before.dtype != after.dtype or len(before) != len(after):
         return f"{len(before)} points of {before.dtype.names} are stored as {len(after)} of {after.dtype.names}"
@@ -124,6 +124,7 @@ def verify(
     against: str | Path | None = None,
     wishes: Wishes = Wishes(),
     *,
+    max_error: float = 0.0,
     fields: Sequence[str] | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -143,6 +144,12 @@ def verify(
             for track in whole.tracks
         }
         if against is not None:
+            for stored in whole.archive.tracks.values():
+                if stored.max_error > max_error or stored.reordered > wishes.reorder:
+                    option = (
+                        "--reorder" if stored.max_error <= max_error else f"--max-error {1000 * stored.max_error:g}mm"
+                    )
+                    raise LpcmError(f"the file was written with {option}; if that is right, give it here too")
             contents = Contents(against, wishes)
             contents.tree.leave_out(source)
             _compare(contents, whole, scans, fields)

@@ -11,7 +11,7 @@ import lazrs
 import numpy as np
 
 from lpcm_core.contracts import Input
-from lpcm_core.errors import LpcmError
+from lpcm_core.errors import LpcmError, NoScans
 from lpcm_core.scans import Attachment, Scan, Track
 from lpcm_core.schema import AXES
 
@@ -48,6 +48,21 @@ def _without_index(path: Path) -> BinaryIO:
     return file
 
 
+def _check_chunks(file: BinaryIO, header: Any, end: int) -> None:
+    """Go to the `end` of the compressed points, which hold no more than the header says, or some are lost."""
+    description = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
+    file.seek(start := header.offset_to_point_data)
+    try:
+        chunks = lazrs.read_chunk_table(file, description)
+    except lazrs.LazrsError as fault:
+        raise NoScans("its chunk table is missing, as after a recording that did not end") from fault
+    before_last = sum(points for points, _ in chunks[:-1])
+    spare = end - start - sum(size for _, size in chunks) - 16 * (len(chunks) + 3)  # the table takes less than this
+    if spare > 0 or header.point_count <= before_last - (not chunks or end - start < 64):
+        raise NoScans("it holds more than the points that its header counts")
+    file.seek(end)
+
+
 def _read(file: BinaryIO, name: str) -> Scan:
     header = _header(file)
     record, count, start = _record(header), header.point_count, header.offset_to_point_data
@@ -62,7 +77,7 @@ def _read(file: BinaryIO, name: str) -> Scan:
                 lazrs.LasZipDecompressor(file, laszip).decompress_many(points.view(np.uint8))
         except (lazrs.LazrsError, IndexError) as fault:
             raise LpcmError(f"its compressed points are cut short or broken: {fault}") from fault
-        file.seek(header.start_of_first_evlr if header.number_of_evlrs else size)
+        _check_chunks(file, header, header.start_of_first_evlr if header.number_of_evlrs else size)
     elif size < start + count * record.itemsize:
         raise LpcmError(f"it is cut short: {max(size - start, 0) // record.itemsize} of {count} points")
     else:

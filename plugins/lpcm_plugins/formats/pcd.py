@@ -80,22 +80,23 @@ def _record(fields: list[tuple[str, str, str, int]], keep_padding: bool) -> np.d
     return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
 
 
-def _with_colours(type: np.dtype, colour: str) -> np.dtype:
+def _with_colours(type: np.dtype) -> np.dtype:
+    """The type with packed colours as integers."""
     names = type.names or ()
-    return np.dtype(
-        [(name, colour if name in ("rgb", "rgba") and type[name] == "<f4" else type[name]) for name in names]
-    )
+    return np.dtype([(n, "<u4" if n in ("rgb", "rgba") and type[n].kind == "f" else type[n]) for n in names])
 
 
 def _read_text(body: bytes, type: np.dtype, count: int) -> tuple[np.ndarray, bytes]:
     lines, rest = text.split_lines(body, count)
     if len(lines) and not rest and not body[-1:].isspace() and len(lines[-1].split()) < len(lines[0].split()):
         raise LpcmError("it is cut short in its last point")
-    points = text.parse_points(lines, _with_colours(type, "<f8"))
-    # PCL prints a packed colour as its integer under TYPE F, and float32 would round that.
-    colours = [points[name] for name in type.names or () if points.dtype[name] != type[name]]
-    packed_colour = any(((c == np.rint(c)) & (c >= 0) & (c < 2**32)).all() and (c >= 2**24).any() for c in colours)
-    return points.astype(_with_colours(type, "<u4") if packed_colour else type), rest
+    points = text.parse_points(lines, type)
+    # PCL prints a packed colour as its integer under TYPE F, which float32 would round.
+    colours = [
+        points[name] for name in ("rgb", "rgba") if name in (type.names or ()) and points.dtype[name] != type[name]
+    ]
+    packed_colour = any(((c == np.rint(c)) & (c >= 0) & (c < 2**32)).all() for c in colours)
+    return points.astype(_with_colours(points.dtype)) if packed_colour else points, rest
 
 
 def _read_compressed(body: bytes, type: np.dtype, count: int) -> tuple[np.ndarray, bytes]:
@@ -147,7 +148,9 @@ class Pcd:
     def write(self, scan: Scan, path: Path, max_error: float) -> None:
         points, head, tail = in_metres(scan), scan.header, scan.trailer
         header = Header.parse(head) if head else Header(np.dtype([]), (), "binary", "0 0 0 1 0 0 0")
-        if points.dtype not in (header.type, _with_colours(header.type, "<u4")):
+        as_text = header.encoding == "ascii"
+        own, declared = (text.widest(_with_colours(type)) if as_text else type for type in (points.dtype, header.type))
+        if own != declared:
             points = cast(points, packed(points.dtype, _storable), "PCD")
             head, tail = Header(points.dtype, points.shape, header.encoding, header.viewpoint).build(), b""
         points = points.reshape(-1)

@@ -112,7 +112,8 @@ class Ply:
         head = scan.header or PLAIN_HEADER.format(len(points)).encode()
         encoding, elements, size = _parse(head)
         order, newline = ORDERS[encoding], text.newline_of(head[:size])
-        if points.dtype != next(element for element in elements if element.name == "vertex").record(order):
+        declared = next(element for element in elements if element.name == "vertex").record(order)
+        if points.dtype != declared and (encoding != "ascii" or text.widest(points.dtype) != text.widest(declared)):
             points = cast(points, packed(points.dtype, lambda type: _storable(type).newbyteorder(order)), "PLY")
             head = VERTEX_PROPERTIES.sub(lambda found: found[1] + _properties(points.dtype, newline), head, count=1)
         with path.open("wb") as file:

@@ -47,6 +47,7 @@ def encode(
     poses: o.Poses = None,
     track: o.TrackName = None,
     bin_fields: o.BinFields = None,
+    attach: o.Attach = None,
     layout: Annotated[str | None, o.text_option("PLUGIN", "Replaces the preset's layout.")] = None,
     intra: Annotated[str | None, o.text_option("PLUGINS", "Predictors for I-frames, or 'none'.")] = None,
     inter: Annotated[str | None, o.text_option("PLUGINS", "Predictors for other frames, or 'none'.")] = None,
@@ -63,7 +64,7 @@ def encode(
     from .. import encoding
     from ..files.inputs import Wishes
 
-    wishes = Wishes(scans_only, poses, track, bin_fields, reorder)
+    wishes = Wishes(scans_only, poses, track, bin_fields, reorder, tuple(attach or ()))
     plugins = {"layout": layout, "intra": intra, "inter": inter, "coder": coder, "weights": weights}
     with o.executor_at(cluster, workers) as (executor, workers):
         size = encoding.encode(
@@ -124,21 +125,31 @@ def decode(
 def verify(
     file: o.File,
     against: Annotated[str | None, o.text_option("INPUT", "Also check that all of this is in the file.")] = None,
+    max_error: Annotated[float | None, o.length_option("How far a point may have moved.")] = None,
+    reorder: Annotated[bool, typer.Option("--reorder", help="The order of the points may differ.")] = False,
     scans_only: o.ScansOnly = False,
     fields: o.Fields = None,
     track: o.TrackName = None,
     bin_fields: o.BinFields = None,
+    attach: o.Attach = None,
     workers: o.Workers = None,
     cluster: o.Cluster = None,
 ) -> None:
-    """Check every checksum and every decoded hash. With --against, repeat the options that left something out."""
+    """Check every checksum and every decoded hash. With --against, repeat the options that gave something up."""
     from .. import verifying
     from ..files.inputs import NO_POSES, Wishes
 
-    wishes = Wishes(scans_only, NO_POSES, track, bin_fields)
+    wishes = Wishes(scans_only, NO_POSES, track, bin_fields, reorder, tuple(attach or ()))
     with o.executor_at(cluster, workers) as (executor, workers):
         count = verifying.verify(
-            file, against, wishes, fields=o.names(fields), workers=workers, executor=executor, progress=shown
+            file,
+            against,
+            wishes,
+            max_error=max_error or 0.0,
+            fields=o.names(fields),
+            workers=workers,
+            executor=executor,
+            progress=shown,
         )
     print(f"ok: {plural(count, 'scan')}" + (f", and all of {printable(against)} is in the file" if against else ""))
 

@@ -53,6 +53,7 @@ Frames = Annotated[slice | None, typer.Option(parser=span, metavar="A:B", help="
 Fields = Annotated[str | None, text_option("NAMES", "Keep only these fields, such as x,y,z.")]
 ScansOnly = Annotated[bool, typer.Option("--scans-only", help="Leave out other files, other topics and labels.")]
 BinFields = Annotated[str | None, text_option("NAMES", "The fields of .bin files, such as x,y,z,ring=u2.")]
+Attach = Annotated[list[str] | None, text_option("PATTERN", "Files that are no scans, such as 'lidarseg/*'.")]
 Poses = Annotated[str | None, text_option("SOURCE", "A KITTI or TUM file, a topic, 'estimate' or 'none'.")]
 
 

@@ -1,9 +1,10 @@
 """Reads a file or a folder as tracks of scans, with all else as attachments."""
 
+import logging
 import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from lpcm_core.contracts import Input, Recording
@@ -19,6 +20,8 @@ from .trees import Tree, open_tree
 
 NO_POSES, ESTIMATE = "none", "estimate"
 
+log = logging.getLogger("lpcm")
+
 
 @dataclass(frozen=True)
 class Wishes:
@@ -29,6 +32,7 @@ class Wishes:
     track: str | None = None  # read only this track's scans
     bin_fields: str | None = None
     reorder: bool = False
+    attach: tuple[str, ...] = ()  # patterns of paths that are never read as scans
 
 
 class Contents:
@@ -48,6 +52,8 @@ class Contents:
 
     def _plugin(self, name: str) -> Plugin | None:
         base = posixpath.basename(name)
+        if any(PurePosixPath(name).match(pattern) for pattern in self._wishes.attach):
+            return None
         return None if base.startswith("._") else self._plugins.get(posixpath.splitext(base)[1].lower())
 
     def __iter__(self) -> Iterator[Scan | Attachment]:
@@ -59,6 +65,7 @@ class Contents:
             parameters = {"fields": self._wishes.bin_fields} if plugin.id == "bin" and self._wishes.bin_fields else {}
             yield from filter(self._wanted, self._folder(plugin, plugin.create(parameters), names))
         self._check_found()
+        self._check_left()
         for name in () if self._wishes.scans_only else [name for name in self.tree.sizes if name not in self._used]:
             with self.tree.fetched([name]):
                 yield from [Attachment(name, b"")] if name.endswith("/") else Input(self.tree.root / name, name).whole()
@@ -82,6 +89,14 @@ class Contents:
         if self._wishes.track not in (None, *self._tracks):
             raise LpcmError(f"there is no track {self._wishes.track!r}; found: {', '.join(map(repr, self._tracks))}")
 
+    def _check_left(self) -> None:
+        """Of the files that were not read as scans."""
+        for refusal in self._refusals:
+            log.warning("%s; it is %s", refusal, "left out" if self._wishes.scans_only else "kept as an attachment")
+        left = (name for name in self.tree.sizes if name not in self._used and name.lower().endswith(".label"))
+        if self._wishes.reorder and not self._wishes.scans_only and (name := next(left, None)):
+            raise LpcmError(f"{name} is not in a labels folder beside a velodyne one, so --reorder would break it")
+
     def _folder(self, plugin: Plugin, format: Any, names: list[str]) -> Iterator[Scan | Attachment]:
         wishes, paths = self._wishes, [self.tree.root / name for name in names]
         is_recording = isinstance(format, Recording)
@@ -92,7 +107,7 @@ class Contents:
         with self.tree.fetched(names if is_recording else []):
             for number, (name, path) in enumerate(zip(names, paths)):
                 label = labels.label_name(name) if not wishes.scans_only else None
-                label = label if label in self.tree.sizes else None
+                label = label if label in self.tree.sizes and label not in self._used else None
                 source = Input(path, name, paths, self.tree.alone, wishes.scans_only, wishes.reorder, topic)
                 with self.tree.fetched([name, label] if label else [name]):
                     for item in self._file(format, source, label):
@@ -108,7 +123,8 @@ class Contents:
         except NoScans as refusal:
             self._refusals.append(NoScans(f"{shown}: {refusal}"))
         except LpcmError as fault:
-            raise LpcmError(f"{shown}: {fault}") from fault
+            advice = "" if source.alone else ". If it is no scan, name it with --attach"
+            raise LpcmError(f"{shown}: {fault}{advice}") from fault
         else:
             self._finish(source.name)
 

@@ -1,5 +1,6 @@
 """SemanticKITTI's label files, which travel as the last field of their scans."""
 
+import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -31,7 +32,7 @@ def with_labels(scan: Scan, path: Path) -> Scan | None:
 
 def without_labels(scan: Scan) -> tuple[Scan, np.ndarray | None]:
     names = scan.points.dtype.names or ()
-    if names[-1:] != (FIELD,) or not label_name(scan.name) or FIELD.encode() in scan.header:
+    if names[-1:] != (FIELD,) or not label_name(scan.name) or FIELD in re.split("[,= ]", scan.header.decode()):
         return scan, None
     rest = np.dtype([(name, scan.points.dtype[name]) for name in names[:-1]])
     return replace(scan, points=select(scan.points, rest)), scan.points[FIELD].astype(TYPE)

@@ -77,13 +77,13 @@ class Output:
         in_order = not (self.converted and self.suffix == ".npy") or names == sorted(names)
         if all(stored) and len(set(names)) == len(names) and in_order and ":" not in self.track.format:
             return names
-        folder, width = relative(self.track.name or "x"), max(6, len(str(len(names))))
+        folder, width = relative(self.track.name.replace(":/", "/") or "x"), max(6, len(str(len(names))))
         folder = folder if self.track.name else PurePosixPath()
         return [folder / f"{number:0{width}}{self.suffix}" for number in range(len(names))]
 
     @property
     def recording_name(self) -> PurePosixPath:
-        return PurePosixPath("_".join(relative(self.track.name or "scans").parts) + self.suffix)
+        return PurePosixPath("_".join(relative(self.track.name.replace(":/", "/") or "scans").parts) + self.suffix)
 
 
 def write_scans(
@@ -124,21 +124,27 @@ def _converted(scans: Iterator[Scan], output: Output, keep_headers: bool) -> Ite
 class Queue:
     """The scans of a track, handed to recordings as their journals ask for them."""
 
-    def __init__(self, scans: Iterator[Scan]) -> None:
-        self._scans = scans
-        self._next: list[Scan] = []
+    def __init__(
+        self, names: Sequence[str], numbers: Sequence[int], read: Callable[[Sequence[int]], Iterator[Scan]]
+    ) -> None:
+        self._places = {names[number]: place for place, number in enumerate(numbers)}
+        self._numbers, self._read = numbers, read
+        self._scans, self._next = read(numbers), 0
+        self._passed: list[int] = []  # in a recovered file, those that no journal names
 
     def take(self, name: str) -> Scan | None:
         """None for a scan that was lost before the file was recovered."""
-        return self._next.pop() if self and self._next[0].name == name else None
+        if (place := self._places.get(name, -1)) < self._next:
+            return None
+        if place > self._next:
+            self._passed += self._numbers[self._next : place]
+            self._scans = self._read(self._numbers[place:])
+        self._next = place + 1
+        return next(self._scans)
 
-    def __bool__(self) -> bool:
-        self._next = self._next or [scan for scan in [next(self._scans, None)] if scan]
-        return bool(self._next)
-
-    def __iter__(self) -> Iterator[Scan]:
-        yield from self._next
-        yield from self._scans
+    def rest(self) -> Iterator[Scan] | None:
+        numbers = [*self._passed, *self._numbers[self._next :]]
+        return self._read(numbers) if numbers else None
 
 
 def restore_recordings(reader: Reader, queue: Callable[[str], Queue | None], folder: Folder) -> None:

@@ -21,8 +21,7 @@ def beside(folder: Path, names: tuple[str, ...]) -> Path | None:
 
 def _in_name(scan: Path) -> int | None:
     found = IN_NAME.findall(scan.name)
-    stamp = Row(scan, 0, found).stamp_ns() if len(found) == 1 else None
-    return stamp if stamp is None or stamp < 1 << 63 else None
+    return Row(scan, 0, found).stamp_ns() if len(found) == 1 and float(found[0]) < 9.2e18 else None
 
 
 def find_stamps(scans: list[Path]) -> list[int | None]:

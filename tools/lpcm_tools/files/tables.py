@@ -31,7 +31,8 @@ class Row:
             if re.match(r"\d{4}-\d\d-\d\d(T|$)", self.words[0]):
                 return int(np.datetime64("T".join(self.words[:2]).rstrip("Z"), "ns").astype(np.int64))
             number = Decimal(self.words[0])
-            return round(number * (1 if number > 10**17 else 10**3 if number > 10**14 else 10**9))
+            stamp = round(number * (1 if number > 10**17 else 10**3 if number > 10**14 else 10**9))
+            return int(np.int64(stamp))
         except (ArithmeticError, ValueError) as fault:
             raise self.fault(f"{self.words[0]!r} is not a time") from fault
 

@@ -4,6 +4,7 @@ import posixpath
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,19 +58,24 @@ class Bag(ABC):
         except Exception as fault:  # each library has its own errors, and lets others through
             raise LpcmError(f"{path.name} is cut short or broken: {str(fault) or type(fault).__name__}") from fault
 
+    def _about_poses(self, paths: Sequence[Path]) -> Iterator[Entry]:
+        for path in paths:
+            with suppress(LpcmError):  # a file's faults are told when it is read itself
+                yield from self._checked(path, tells_poses)
+
     def read(self, source: Input) -> Iterator[Scan | Attachment]:
         if not next(self._checked(source.path, _is_cloud), None):
             topics = ", ".join(f"{channel.topic} ({channel.type})" for channel in self.channels(source.path))
             raise NoScans(f"it has no PointCloud2 topic; its topics: {topics or 'none'}")
         if source.siblings != self._siblings and source.poses != "none":  # the parts of a split bag share their poses
             self._siblings = source.siblings
-            self._transforms = Transforms(e for path in source.siblings for e in self._checked(path, tells_poses))
+            self._transforms = Transforms(self._about_poses(source.siblings))
         channels: dict[int, Channel] = {}
         counts: Counter[str] = Counter()
         for entry in self._checked(source.path, lambda channel: not source.scans_only or _is_cloud(channel)):
             if isinstance(entry, Channel):
                 channels[entry.id] = entry
-            elif isinstance(entry, Message) and _is_cloud(channel := channels[entry.channel]):
+            elif isinstance(entry, Message) and (channel := channels.get(entry.channel)) and _is_cloud(channel):
                 counts[channel.topic] += 1
                 try:
                     scan = scan_of(entry.data, channel.encoding)
@@ -85,7 +91,7 @@ class Bag(ABC):
 
     def _placed(self, scan: Scan, channel: Channel, source: Input) -> Scan:
         folder = posixpath.dirname(source.name)
-        name = f"{folder}/{channel.topic.lstrip('/')}" if folder else channel.topic
+        name = f"{folder}:{channel.topic}" if folder else channel.topic
         if name not in self._tracks:
             frame = scan.track.frame
             poser = None if source.poses == "none" else self._transforms.poser(frame, channel.topic, source.poses)
@@ -116,7 +122,7 @@ class Bag(ABC):
         ids: dict[str, int] = {}
         for number, scan in enumerate(scans):
             encoding = scan.track.format.partition(":")[2]
-            topic = scan.track.name if encoding and scan.track.name.startswith("/") else "/points"
+            topic = scan.track.name.rpartition(":")[2] if encoding else "/points"
             stamp = number * PERIOD_NS if scan.stamp_ns is None else scan.stamp_ns
             scan = replace(scan, stamp_ns=stamp, header=scan.header * (encoding == self.encoding))
             messages = [("/tf", TRANSFORMS, self._transform(scan, stamp))] if scan.pose is not None else []

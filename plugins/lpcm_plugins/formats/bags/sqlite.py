@@ -16,7 +16,7 @@ from .recording import Bag
 MESSAGE_COLUMNS = ["id", "topic_id", "timestamp", "data"]
 # A journal comes from a file, so its statements may only build tables in the new database.
 ALLOWED = {sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_CREATE_INDEX, sqlite3.SQLITE_REINDEX, sqlite3.SQLITE_READ}
-ALLOWED |= {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_TRANSACTION}
+ALLOWED |= {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_FUNCTION}
 
 
 def _opened(path: Path) -> closing[sqlite3.Connection]:
@@ -41,6 +41,8 @@ class Sqlite(Bag):
         with _opened(path) as database:
             if [row[1] for row in database.execute("PRAGMA table_info(messages)")] != MESSAGE_COLUMNS:
                 raise NoScans("it is not a ROS 2 bag")
+            if database.execute("SELECT 1 FROM sqlite_master WHERE type IN ('view', 'trigger')").fetchone():
+                raise NoScans("it has views or triggers, which no ROS 2 bag has")
             rows = database.execute("SELECT id, name, type, serialization_format FROM topics")
             return [Channel(id, topic, type, encoding, {}) for id, topic, type, encoding in rows]
 
@@ -54,8 +56,8 @@ class Sqlite(Bag):
                     for row in database.execute(f"SELECT * FROM {_quoted(name)}"):
                         yield Extra("row", [name, [_plain(value) for value in row]])
             yield from channels
-            ids = ",".join(str(int(channel.id)) for channel in channels if wanted(channel))
-            query = f"SELECT id, topic_id, timestamp, data FROM messages WHERE topic_id IN ({ids}) ORDER BY id"
+            ids = ",".join(str(int(channel.id)) for channel in channels if not wanted(channel))
+            query = f"SELECT id, topic_id, timestamp, data FROM messages WHERE topic_id NOT IN ({ids}) ORDER BY id"
             for id, channel, log_ns, data in database.execute(query):
                 yield Message(channel, log_ns, log_ns, id, None, data)
 

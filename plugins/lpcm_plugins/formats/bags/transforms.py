@@ -74,7 +74,7 @@ class Transforms:
         for entry in entries:
             if isinstance(entry, Channel):
                 channels[entry.id] = entry
-            elif isinstance(entry, Message) and tells_poses(channel := channels[entry.channel]):
+            elif isinstance(entry, Message) and (channel := channels.get(entry.channel)) and tells_poses(channel):
                 in_tree = channel.type in TRANSFORM_TYPES
                 for stamped, rotation, translation in _stamped(entry.data, channel):
                     parent, child = (

@@ -28,13 +28,14 @@ from .surface import Surface
 from .voids import SIGN_BITS, Void, fill_voids, void_of, void_signs
 
 LEAST_SHARE = 0.1  # of a cloud; a part with fewer points is not worth its grid
-HOLDING_SHARE = 0.98  # of the share of the fitted scan that lay on rays
+HOLDING_SHARE = 0.95  # of the share of the fitted scan that lay on rays
 
 
 class Beams:
     def __init__(self) -> None:
         self.data = b""
         self.habits: Habits | None = None  # only an encoder has them
+        self._fitted_share = 1.0
 
     def having(self, model: Model, habits: Habits | None = None) -> Self:
         fitted = type(self)()
@@ -47,7 +48,10 @@ class Beams:
     def fit(self, cloud: Cloud) -> Iterator[Self]:
         from .fit.sensor import fit_sensor  # a decoder never needs it
 
-        return (self.having(model, habits) for model, habits in fit_sensor(cloud))
+        for model, habits in fit_sensor(cloud):
+            fitted = self.having(model, habits)
+            fitted._fitted_share = fitted._share_on_rays(cloud)
+            yield fitted
 
     def restore(self, version: int, data: bytes) -> Self:
         return self.having(Model.unpack(data))
@@ -64,17 +68,20 @@ class Beams:
         return ", ".join(facts + ["motion undone"] * bool(habits.clock))
 
     def holds(self, cloud: Cloud) -> bool:
+        return self._share_on_rays(cloud) >= HOLDING_SHARE * self._fitted_share > 0
+
+    def _share_on_rays(self, cloud: Cloud) -> float:
         model, habits = self.model, self.habits
         assert habits
-        if habits.clock:
-            sighting = sight(model, habits, cloud)
-            if sighting is None:
-                return False
+        with np.errstate(all="ignore"):
+            if not habits.clock:
+                sample = unmounted(np.ascontiguousarray(sample_of(cloud.xyz, 2048)), model.mount)
+                near = nearest_cones(cones_of(model), sample, habits.reach) >= 0
+                return float(near.sum() / returns_of(sample).sum())
+            if not (sighting := sight(model, habits, cloud)):
+                return 0.0
             near = (sighting.rows >= 0) & (np.abs(sighting.located.lifts) <= habits.reach)
-            return bool(near.sum() >= HOLDING_SHARE * (1 - habits.doubtful) * returns_of(cloud.xyz).sum())
-        sample = unmounted(np.ascontiguousarray(sample_of(cloud.xyz, 2048)), model.mount)
-        near = nearest_cones(cones_of(model), sample, habits.reach) >= 0
-        return bool(near.sum() >= HOLDING_SHARE * (1 - habits.doubtful) * returns_of(sample).sum())
+            return float(near.sum() / returns_of(cloud.xyz).sum())
 
     def split(self, cloud: Cloud, planes: PlaneWriter) -> Placement | None:
         model, habits = self.model, self.habits

@@ -29,7 +29,6 @@ class Habits:
     labeller: Labeller | None = None  # finds lasers before the motion is known
     time_field: str = ""  # for a STORED clock
     leading: bool = False  # another sensor's points follow this one's
-    doubtful: float = 0.0  # the share of the fitted scan that was left over
 
     @property
     def reach(self) -> float:

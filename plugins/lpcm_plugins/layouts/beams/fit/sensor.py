@@ -235,7 +235,7 @@ def _first_sensor(cloud: Cloud, returns: np.ndarray) -> Cloud | None:
 
 def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
     returns = returns_of(cloud.xyz)
-    if (everything := returns.sum()) < FEWEST_POINTS:
+    if returns.sum() < FEWEST_POINTS:
         return
     lasers, leading = _find_lasers(cloud, returns), False
     unsure = not lasers or (not lasers.guess and lasers.fit.noise > 1e-3)
@@ -276,8 +276,7 @@ def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
             (Clock.FIRING_AZIMUTH, Clock.FIRING_NUMBER) if fitted.clock == Clock.FIRING_AZIMUTH else (fitted.clock,)
         )
         for clock in clocks:
-            near = (rows >= 0) & (np.abs(locate(model, measured, rows).lifts) <= fitted.reach)
-            yield Model.unpack(model.pack()), replace(fitted, clock=clock, doubtful=1 - near.sum() / everything)
+            yield Model.unpack(model.pack()), replace(fitted, clock=clock)
 
 
 def fit_sensor(cloud: Cloud) -> list[tuple[Model, Habits]]:
