@@ -47,9 +47,9 @@ def _blaming(frame: Frame) -> Iterator[None]:
         if str(fault).startswith("scan "):
             raise
         raise type(fault)(f"scan {frame.number}: {fault}") from fault
-    except OSError:
-        raise
     except Exception as fault:
+        if isinstance(fault, OSError) and (fault.errno or type(fault) is not OSError):
+            raise  # the storage failed; a bare OSError is how bz2 and others refuse their input
         raise DamagedError(f"scan {frame.number} cannot be decoded: {type(fault).__name__}: {fault}") from fault
 
 
