@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ..jit import i64, kernel
+
 REACH = 2.0**62  # a real number is clamped to this before it becomes an integer
 
 
@@ -26,12 +28,19 @@ def from_ordered(integers: np.ndarray, type: np.dtype) -> np.ndarray:
     return (_folded(bits) if type.kind == "f" else bits).view(type)
 
 
+@kernel
+def _round(reals: np.ndarray, integers: np.ndarray) -> None:
+    for i in range(len(reals)):
+        integers[i] = i64(np.rint(min(max(reals[i], -REACH), REACH))) if reals[i] == reals[i] else 0
+
+
 def rounded(reals: np.ndarray, type: np.dtype) -> np.ndarray:
     """float64 values as `type`: to nearest, ties to even. An integer wraps around, and NaN becomes 0."""
     with np.errstate(all="ignore"):
         if type.kind == "f":
             return reals.astype(type)
-        return np.rint(np.nan_to_num(reals).clip(-REACH, REACH)).astype(np.int64).astype(type)
+    _round(reals.ravel(), integers := np.empty(reals.size, np.int64))
+    return integers.astype(type, copy=False).reshape(reals.shape)
 
 
 def widened(values: np.ndarray) -> np.ndarray:

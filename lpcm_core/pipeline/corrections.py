@@ -39,12 +39,12 @@ def _exponents(values: np.ndarray) -> np.ndarray:
 def _classes(predicted: Sequence[np.ndarray], form: Form) -> np.ndarray:
     exponents = np.stack([_exponents(column) for column in predicted])
     largest = exponents.max(axis=0) if form == Form.RELATIVE else exponents.max()
-    return np.minimum(largest - exponents, CLASSES - 1).astype(np.uint8).ravel()
+    return (largest - exponents).clip(0, CLASSES - 1).astype(np.uint8).ravel()
 
 
 def _spread(differences: np.ndarray, classes: np.ndarray) -> float:
     """How much the sizes of the differences vary within their classes."""
-    sizes, classes = np.log2(np.abs(widened(sample_of(differences))) + 1), sample_of(classes)
+    sizes = np.log2(np.abs(widened(differences)) + 1)
     means = np.bincount(classes, sizes) / np.maximum(np.bincount(classes), 1)
     return float(np.abs(sizes - means[classes]).sum())
 
@@ -73,6 +73,8 @@ def _list_misses(actual: np.ndarray, predicted: np.ndarray, places: np.ndarray, 
         for i in range(len(first) if misses else 0):
             if first[i] != second[i] and count < len(places):
                 places[count], count = start + i, count + 1
+        if count == len(places):
+            break
     return count
 
 
@@ -92,10 +94,10 @@ def write_exact(planes: PlaneWriter, role: int, actual: Sequence[np.ndarray], pr
             planes.list(role, np.concatenate(differences))
         return
     every = np.concatenate([ordered(a) - ordered(p) for a, p in zip(actual, predicted)])
-    classes = {form: _classes(predicted, form) for form in (Form.RELATIVE, Form.ABSOLUTE)}
-    form = min(classes, key=lambda form: _spread(every, classes[form]))
+    some, differences = [sample_of(column) for column in predicted], sample_of(every.reshape(-1, size)).ravel()
+    form = min((Form.RELATIVE, Form.ABSOLUTE), key=lambda form: _spread(differences, _classes(some, form)))
     planes.raw(role, Packer().count(form))
-    planes.list(role, every, classes[form])
+    planes.list(role, every, _classes(predicted, form))
 
 
 def read_exact(planes: PlaneReader, role: int, predicted: Sequence[np.ndarray]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from .. import limits
 from ..contracts import Placement, Role
 from ..errors import require
-from ..moving import gathered, scatter
+from ..moving import at_cells, scatter
 from ..wire import Packer
 from .bits import from_ordered, ordered, rounded, signed, widened
 from .corrections import read_exact, write_exact
@@ -80,8 +80,10 @@ class FieldWriter:
                 reals = widened(values if trend.real else indices)
                 units = np.spacing(np.abs(reals).astype(values.dtype)) if trend.real else np.ones(len(values))
                 if rule.apart:
-                    reals[~self.placement.grid.mask.take(self.placement.cells)] = np.nan
-                predicted = write_trend(self.planes, role, trend, reals, widened(units), self.placement, self.coded)
+                    np.copyto(reals, np.nan, where=~at_cells(self.placement.grid.mask, self.placement.cells))
+                predicted = write_trend(
+                    self.planes, role, trend, reals, units.astype(np.float64, copy=False), self.placement, self.coded
+                )
             residuals = indices - _indices(predicted, trend, values.dtype, self.placement, rule.apart)
         plane = self._image(role, residuals, [self.coded[column] for column in rule.earlier], rule.apart)
         if isinstance(mapping, Decimals):
@@ -103,7 +105,7 @@ def _masks(placement: Placement, apart: bool) -> list[np.ndarray]:
 
 def _indices(predicted: np.ndarray, trend: Trend, type: np.dtype, placement: Placement, apart: bool) -> np.ndarray:
     indices = ordered(rounded(predicted, type)).astype(INT64) if trend.real else rounded(predicted, INT64)
-    return indices * placement.grid.mask.take(placement.cells) if apart else indices
+    return indices * at_cells(placement.grid.mask, placement.cells) if apart else indices
 
 
 class FieldReader(dict[int, np.ndarray]):
@@ -154,7 +156,7 @@ class FieldReader(dict[int, np.ndarray]):
         plane, *voids = (planes.field(role, mask, helpers, self._placement) for mask in _masks(self._placement, apart))
         plane = plane + voids[0] if voids else plane
         self[index] = plane.astype(np.int32, copy=False)
-        indices = gathered(plane.reshape(1, -1), cells)[0]
+        indices = at_cells(plane, cells)
         values = mapping.values(indices + predicted if trend else indices, type)
         if isinstance(mapping, Decimals):
             read_exact(planes, role, [values])

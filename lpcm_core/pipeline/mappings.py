@@ -108,7 +108,9 @@ def steps_of(values: np.ndarray) -> Steps:
     base = int(_integers(values[:1])[0])
     stride = math.gcd(*(_integers(sample_of(values, 64)) - base).tolist())
     if stride != 1:
-        stride = int(np.gcd.reduce(_integers(values) - base))
+        offsets = _integers(values) - base
+        if not 0 < stride < 1 << 62 or (offsets // stride * stride != offsets).any():  # far quicker than the gcd
+            stride = int(np.gcd.reduce(offsets))
     return Steps(base, max(stride, 1))
 
 

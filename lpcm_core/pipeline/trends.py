@@ -3,18 +3,26 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from ..contracts import Placement
-from ..jit import i64, kernel, u32
+from ..jit import i32, kernel, u32
 from ..lattice import sample_of
+from ..moving import at_cells
 from ..wire import Cursor, Packer
 from .bits import rounded
 from .planes import PlaneReader, PlaneWriter
 
 INT64 = np.dtype(np.int64)
+ENOUGH_VOTES = 48  # a term with this lead is settled, and later points are not asked
 FINE = 1 / 8  # of a unit of the field: the precision of terms that are not whole numbers
+
+
+class Terms(NamedTuple):
+    keys: np.ndarray  # each point's row, or its firing
+    terms: np.ndarray  # one for each row, or for each firing
 
 
 class Driver(IntEnum):
@@ -49,17 +57,22 @@ class Trend:
         plane = (placement.azimuths and placement.azimuths()) if self.driver == Driver.AZIMUTH else placement.ranges
         if plane is None or not self.driver:
             return np.zeros(len(placement.cells))
-        values = plane.take(placement.cells).astype(np.float64)
-        return values * values * earlier[self.source].take(placement.cells) if self.driver == Driver.FALLOFF else values
+        values = at_cells(plane, placement.cells).astype(np.float64)
+        return (
+            values * values * at_cells(earlier[self.source], placement.cells)
+            if self.driver == Driver.FALLOFF
+            else values
+        )
 
 
 @kernel
 def _keys(cells: np.ndarray, columns: int, rolls: np.ndarray, rows: np.ndarray, firings: np.ndarray) -> None:
     """Each point's row, counted through the layers, and its firing. `rolls` has one entry for each such row."""
     for i in range(len(cells)):
-        row = u32(cells[i]) // u32(columns)
-        firing = cells[i] - i64(row) * columns - rolls[row]
-        rows[i], firings[i] = row, firing + columns if firing < 0 else firing
+        rows[i] = i32((cells[i] + 0.5) * (1 / columns))
+    for i in range(len(cells)):
+        firing = i32(cells[i] - rows[i] * columns - rolls[u32(rows[i])])
+        firings[i] = firing + columns if firing < 0 else firing
 
 
 def keys_of(placement: Placement, rolls: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -72,32 +85,42 @@ def keys_of(placement: Placement, rolls: np.ndarray | None = None) -> tuple[np.n
 
 
 @kernel
-def _consensus(values: np.ndarray, units: np.ndarray, usual: float, keys: np.ndarray, work: np.ndarray) -> None:
-    """Set work[0] to the value that most points of each key agree on, to within their units. NaN values abstain.
+def _consensus(
+    values: np.ndarray, units: np.ndarray, usual: float, keys: np.ndarray, less: Terms, work: np.ndarray
+) -> None:
+    """Set work[0] to the value, less its other term, that most points of each key agree on. NaN values abstain.
 
     A majority vote finds the value, and the mean of those who agree refines it. `work` is (4, keys) zeros.
     """
     terms, votes, sums, weights = work[0], work[1], work[2], work[3]
     for i in range(len(values)):
         key = u32(keys[i])
-        if votes[key] <= 0 and values[i] == values[i]:
-            terms[key] = values[i]
-        if values[i] == values[i]:
-            votes[key] += 1.0 if abs(values[i] - terms[key]) <= 1.5 * units[i] + 1.5 * usual else -1.0
-    for i in range(len(values)):
-        key = u32(keys[i])
-        if abs(values[i] - terms[key]) <= 1.5 * units[i] + 1.5 * usual:
+        if votes[key] >= ENOUGH_VOTES:
+            continue
+        value = values[i] - less.terms[u32(less.keys[i])]
+        if value != value:
+            continue
+        if votes[key] <= 0:
+            terms[key], sums[key], weights[key] = value, 0.0, 0.0
+        if abs(value - terms[key]) <= 1.5 * (units[i] + usual):
             weight = 1 / (units[i] * units[i] + usual * usual)
-            sums[key] += weight * (values[i] - terms[key])
-            weights[key] += weight
+            votes[key], sums[key], weights[key] = (
+                votes[key] + 1,
+                sums[key] + weight * (value - terms[key]),
+                weights[key] + weight,
+            )
+        else:
+            votes[key] -= 1
     for key in range(len(terms)):
         terms[key] += sums[key] / weights[key] if weights[key] else np.nan
 
 
-def _agreed(values: np.ndarray, units: np.ndarray, keys: np.ndarray, size: int) -> np.ndarray:
-    work = np.zeros((4, size))
-    _consensus(values, units, float(np.median(sample_of(units))), keys, work)
-    return work[0]
+@kernel
+def _predict(base: float, quantum: float, by_row: Terms, by_firing: Terms, driven: np.ndarray) -> None:
+    """Add the int64 terms to `driven`."""
+    for i in range(len(driven)):
+        count = by_row.terms[u32(by_row.keys[i])] + by_firing.terms[u32(by_firing.keys[i])]
+        driven[i] = base + (quantum * count + driven[i])
 
 
 def _filled(terms: np.ndarray) -> np.ndarray:
@@ -127,16 +150,23 @@ def write_trend(
     rows, firings = keys_of(placement, rolls)
     driven = trend.slope * trend.drive(placement, earlier)
     base = float(np.append(sample_of(values)[np.abs(sample_of(values)) < 1e100], 0)[0])
-    rest = values - base - driven
-    by_firing = np.zeros(columns)
+    rest, unit = values - base, float(np.median(sample_of(units)))
+    rest -= driven
+
+    def agreed(keys: np.ndarray, size: int, less: Terms) -> Terms:
+        _consensus(rest, units, unit, keys, less, work := np.zeros((4, size)))
+        return Terms(keys, work[0])
+
+    by_firing = Terms(firings, np.zeros(columns))
     if trend.by_firing:
-        by_firing = _agreed(np.where(rows == np.bincount(rows).argmax(), rest, np.nan), units, firings, columns)
+        by_row = Terms(rows, np.full(layers * height, np.nan))
+        by_row.terms[np.bincount(sample_of(rows, 8192)).argmax()] = 0  # the fullest row sets the firings' terms
         for _ in range(2):
-            by_row = _agreed(rest - by_firing.take(firings), units, rows, layers * height)
-            by_firing = _agreed(rest - by_row.take(rows), units, firings, columns)
-    by_row = _agreed(rest - by_firing.take(firings), units, rows, layers * height)
-    terms = np.concatenate([_filled(by_row), _filled(by_firing)])
-    unit = float(np.median(sample_of(units)))
+            by_firing = agreed(firings, columns, by_row)
+            by_row = agreed(rows, layers * height, by_firing)
+        by_firing = agreed(firings, columns, by_row)
+    by_row = agreed(rows, layers * height, by_firing)
+    terms = np.concatenate([_filled(by_row.terms), _filled(by_firing.terms)])
     whole = not trend.real and np.mean(np.abs(terms - np.rint(terms)) < FINE) > 0.9
     quantum = 1.0 if whole else float(np.clip(np.nan_to_num(unit * FINE), 1e-100, 1e100))
     counts = np.split(rounded(terms / quantum, INT64), [layers * height])
@@ -148,7 +178,8 @@ def write_trend(
     planes.list(role, np.diff(counts[0], prepend=0))
     if trend.by_firing:
         planes.list(role, steps - usual)
-    return base + (quantum * (counts[0].take(rows) + counts[1].take(firings)) + driven)
+    _predict(base, quantum, Terms(rows, counts[0]), Terms(firings, counts[1] * trend.by_firing), driven)
+    return driven
 
 
 def read_trend(
@@ -158,7 +189,8 @@ def read_trend(
     head = planes.raw(role)
     (base, quantum), (usual,) = head.reals(2), head.integers(1)
     rows, firings = keys_of(placement, np.cumsum(planes.list(role, height), dtype=INT64) if trend.rolled else None)
-    counts = np.cumsum(planes.list(role, layers * height), dtype=INT64).take(rows)
-    if trend.by_firing:
-        counts += np.cumsum(planes.list(role, columns) + np.int64(usual)).take(firings)
-    return base + (quantum * counts + trend.slope * trend.drive(placement, earlier))
+    by_row = np.cumsum(planes.list(role, layers * height), dtype=INT64)
+    steps = planes.list(role, columns) + np.int64(usual) if trend.by_firing else np.zeros(columns, INT64)
+    driven = trend.slope * trend.drive(placement, earlier)
+    _predict(base, quantum, Terms(rows, by_row), Terms(firings, np.cumsum(steps)), driven)
+    return driven

@@ -8,8 +8,8 @@ import numpy as np
 
 from lpcm_core.contracts import HOLE, Grid, Reference
 from lpcm_core.errors import require
-from lpcm_core.jit import kernel
 from lpcm_core.lattice import sample_of
+from lpcm_core.moving import posed
 from lpcm_core.poses import pose_of, quaternion_of
 from lpcm_core.wire import Cursor, Packer
 
@@ -23,15 +23,6 @@ _warps: WeakKeyDictionary[Grid, dict[bytes, np.ndarray]] = WeakKeyDictionary()  
 _lock = threading.Lock()
 
 
-@kernel
-def _move(xyz: np.ndarray, pose: np.ndarray, out: np.ndarray) -> None:
-    x, y, z = xyz[0], xyz[1], xyz[2]
-    for axis in range(3):
-        line, a, b, c, d = out[axis], pose[axis, 0], pose[axis, 1], pose[axis, 2], pose[axis, 3]
-        for i in range(len(line)):
-            line[i] = ((a * x[i] + b * y[i]) + c * z[i]) + d
-
-
 def _integers(motion: np.ndarray) -> list[int]:
     numbers = np.nan_to_num(np.append(quaternion_of(motion[:3, :3]), motion[:3, 3])).clip(-1e5, 1e5)
     return np.rint(numbers / UNITS).astype(np.int64).tolist()
@@ -39,9 +30,8 @@ def _integers(motion: np.ndarray) -> list[int]:
 
 def _warp(grid: Grid, points: np.ndarray, integers: list[int]) -> np.ndarray:
     assert grid.rays
-    numbers, out = integers * UNITS, np.empty_like(points)
-    _move(points.reshape(3, -1), pose_of(numbers[:4], numbers[4:]), out.reshape(3, -1))
-    return grid.rays.project(out)
+    numbers = integers * UNITS
+    return grid.rays.project(posed(points, pose_of(numbers[:4], numbers[4:])))
 
 
 class PoseWarp:

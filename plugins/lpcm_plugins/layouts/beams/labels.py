@@ -5,23 +5,40 @@ from dataclasses import dataclass
 import numpy as np
 
 from lpcm_core.contracts import Cloud
+from lpcm_core.jit import kernel
 
 from .motion import azimuth_turns
 
 BACKWARDS = 0.06  # turns: parallax and motion may set a point back by this much within one laser's run
 
 
+@kernel
+def _returns(xyz: np.ndarray, out: np.ndarray) -> None:
+    x, y, z = xyz[0], xyz[1], xyz[2]
+    for i in range(len(out)):
+        size = abs(x[i]) + abs(y[i])
+        out[i] = (size > 0) & (size + abs(z[i]) < 1e6)
+
+
 def returns_of(xyz: np.ndarray) -> np.ndarray:
     """Which points can lie on a ray."""
-    with np.errstate(all="ignore"):
-        size = np.abs(xyz[0]) + np.abs(xyz[1])
-        return (size > 0) & (size + np.abs(xyz[2]) < 1e6)
+    _returns(np.ascontiguousarray(xyz), out := np.empty(xyz.shape[1], bool))
+    return out
+
+
+@kernel
+def _sweep(turns: np.ndarray, spin: int, backwards: float) -> None:
+    first = last = turns[0] if len(turns) else 0.0
+    whole = 0.0
+    for i in range(len(turns)):
+        whole, last = whole - np.floor(spin * (turns[i] - last) + backwards), turns[i]
+        turns[i] = spin * (last - first) + whole
 
 
 def swept_turns(xyz: np.ndarray, spin: int, backwards: float) -> np.ndarray:
     """The turns since the first point, counted along the order of the points."""
-    steps = spin * np.diff(azimuth_turns(xyz))
-    return np.concatenate([[0], np.cumsum(steps - np.floor(steps + backwards))])
+    _sweep(turns := azimuth_turns(xyz), spin, backwards)
+    return turns
 
 
 @dataclass(frozen=True)

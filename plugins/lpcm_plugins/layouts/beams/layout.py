@@ -10,7 +10,7 @@ import numpy as np
 from lpcm_core.contracts import Cloud, Grid, Placement, Role
 from lpcm_core.errors import require
 from lpcm_core.lattice import sample_of
-from lpcm_core.moving import gathered
+from lpcm_core.moving import at_cells, gathered, posed
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 from lpcm_core.wire import Packer
 
@@ -19,7 +19,7 @@ from .firings import find_cells, is_organised, organised
 from .head import Head, read_head, write_head
 from .labels import returns_of
 from .model import PHASE, Model
-from .motion import Clock, Motion, azimuth_turns, firing_moments, mounted, unmounted
+from .motion import Clock, Motion, azimuth_turns, firing_moments, unmounted
 from .order import read_order, write_order
 from .placing import Habits, Sighting, sight
 from .quantising import choose_steps, quantise
@@ -28,7 +28,6 @@ from .surface import Surface
 from .voids import SIGN_BITS, Void, fill_voids, void_of, void_signs
 
 LEAST_SHARE = 0.1  # of a cloud; a part with fewer points is not worth its grid
-HOLDING_SHARE = 0.95  # of the share of the fitted scan that lay on rays
 
 
 class Beams:
@@ -68,7 +67,8 @@ class Beams:
         return ", ".join(facts + ["motion undone"] * bool(habits.clock))
 
     def holds(self, cloud: Cloud) -> bool:
-        return self._share_on_rays(cloud) >= HOLDING_SHARE * self._fitted_share > 0
+        kept = 0.75 + 0.2 * self._fitted_share  # a sensor that has only a part of its cloud has a part that varies
+        return self._share_on_rays(cloud) >= kept * self._fitted_share > 0
 
     def _share_on_rays(self, cloud: Cloud) -> float:
         model, habits = self.model, self.habits
@@ -129,7 +129,7 @@ class Beams:
         measured = gathered(cast(model, scan, ranges), cells)
         signs = 0
         if void:
-            signs = void_signs(cloud.xyz, measured, mask.take(cells))
+            signs = void_signs(cloud.xyz, measured, at_cells(mask, cells))
             planes.raw(Role.ROUNDING, Packer().count(signs))
         if head.rounded:
             actual = sighting.measured if taken is None else sighting.measured.take(taken, axis=1)
@@ -165,9 +165,9 @@ class Beams:
         if head.motion:
             xyz = head.motion.applied(xyz, _moments(model, scan, head.motion, xyz, cells))
         if model.mount is not None:
-            xyz = mounted(xyz, model.mount)
+            xyz = posed(xyz, model.mount)
         if head.void in (Void.ZERO, Void.NAN):
-            fill_voids(xyz, measured, gathered(scan.mask.reshape(1, -1), cells)[0], head.void, signs)
+            fill_voids(xyz, measured, at_cells(scan.mask, cells), head.void, signs)
         return Placement(
             cells, xyz, occupied, self._grid(scan), ranges, partial(_azimuths, model, scan), model.staggers
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from lpcm_core.errors import require
 from lpcm_core.jit import kernel
+from lpcm_core.moving import posed
 from lpcm_core.wire import Cursor, Packer
 
 from ...trigonometry import atan2
@@ -46,15 +47,17 @@ def _move(xyz: np.ndarray, moments: np.ndarray, terms: np.ndarray, forwards: boo
 
 
 @kernel
-def _turns(xyz: np.ndarray, out: np.ndarray) -> None:
+def _turns(xyz: np.ndarray, near: np.ndarray, out: np.ndarray) -> None:
     x, y = xyz[0], xyz[1]
     for i in range(len(out)):
         out[i] = atan2(y[i], x[i]) * (0.5 / math.pi)
+    for i in range(len(near)):
+        out[i] += np.rint(near[i] - out[i])
 
 
-def azimuth_turns(xyz: np.ndarray) -> np.ndarray:
-    turns = np.empty(xyz.shape[1])
-    _turns(xyz, turns)
+def azimuth_turns(xyz: np.ndarray, near: np.ndarray | None = None) -> np.ndarray:
+    """From -1/2 to 1/2, or within half a turn of `near`."""
+    _turns(xyz, np.empty(0) if near is None else near, turns := np.empty(xyz.shape[1]))
     return turns
 
 
@@ -74,8 +77,7 @@ class Motion:
         """The points as measured, and their moments. By POINT_AZIMUTH, `moments` only picks the side of the seam."""
         measured = self.applied(xyz, moments, forwards=False)
         for _ in range(3 if self.clock == Clock.POINT_AZIMUTH else 0):
-            turns = azimuth_turns(measured)
-            moments = turns + np.rint(moments - turns)
+            moments = azimuth_turns(measured, moments)
             measured = self.applied(xyz, moments, forwards=False)
         return measured, moments
 
@@ -99,16 +101,11 @@ def firing_moments(clock: Clock, firings: np.ndarray, turn: int) -> np.ndarray:
     return np.abs(firings.astype(np.int64) - firings[0]) / turn
 
 
-def mounted(xyz: np.ndarray, mount: np.ndarray) -> np.ndarray:
-    """(3, N) points after a 3 x 4 pose, summed in a fixed order."""
-    return np.array([((row[0] * xyz[0] + row[1] * xyz[1]) + row[2] * xyz[2]) + row[3] for row in mount])
-
-
 def unmounted(xyz: np.ndarray, mount: np.ndarray | None) -> np.ndarray:
     """Points in the sensor's frame. (0, 0, 0) stands for no return, so it stays."""
     if mount is None:
         return xyz
     back = mount[:, :3].T
-    return mounted(
-        xyz, np.column_stack([back, -mounted(mount[:, 3:], np.column_stack([back, np.zeros(3)]))])
-    ) * xyz.any(axis=0)
+    moved = posed(xyz, np.column_stack([back, -(back * mount[:, 3]).sum(axis=1)]))
+    moved[:, np.flatnonzero((xyz[0] == 0) & (xyz[1] == 0) & (xyz[2] == 0))] = 0
+    return moved

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lpcm_core.contracts import Cloud
+from lpcm_core.jit import kernel, u32
 from lpcm_core.lattice import sample_of
 
 from .firings import Firings, Key, Keying, find_firings, is_organised, organised
@@ -53,8 +54,9 @@ def first_moments(xyz: np.ndarray, rows: np.ndarray, clock: Clock, spin: int) ->
     if not len(far):
         return np.zeros(len(rows))
     turns = swept_turns(xyz.take(far, axis=1), spin, 0.25)
-    blocks = np.array_split(np.arange(len(far)), min(len(far), 64))  # a block's mean is free of the lasers' phases
-    return np.interp(np.arange(len(rows)), [far[b].mean() for b in blocks], [turns[b].mean() for b in blocks])
+    blocks = min(len(far), 64)  # a block's mean is free of the lasers' phases
+    means = (values[: len(far) // blocks * blocks].reshape(blocks, -1).mean(axis=1) for values in (far, turns))
+    return np.interp(np.arange(len(rows)), *means)
 
 
 def field_moments(cloud: Cloud, name: str) -> np.ndarray:
@@ -64,29 +66,47 @@ def field_moments(cloud: Cloud, name: str) -> np.ndarray:
     return ((times - first) / (last - first + 1e-300)).clip(-2, 3)
 
 
+@kernel
+def _mean_terms(
+    values: np.ndarray,
+    keys: np.ndarray,
+    other_keys: np.ndarray,
+    others: np.ndarray,
+    means: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
+    """For each key, the mean of its points' values less their other term. A point with a key of -1 is left out."""
+    for key in range(len(means)):
+        means[key] = sizes[key] = 0
+    for i in range(len(values)):
+        if min(keys[i], other_keys[i]) >= 0:
+            means[u32(keys[i])] += values[i] - others[u32(other_keys[i])]
+            sizes[u32(keys[i])] += 1
+    for key in range(len(means)):
+        means[key] /= max(sizes[key], 1)
+
+
 def _ticked(
     motion: Motion, sighting: Sighting, moments: np.ndarray, rows: int, bound: float
 ) -> tuple[Motion, np.ndarray]:
     """The motion with the moments as a decoder will have them, and each point's."""
-    on_rays = np.flatnonzero(sighting.rows >= 0)
-    own, numbers, count = sighting.rows[on_rays], sighting.firings.numbers[on_rays], len(sighting.firings.azimuths)
-    sizes, by_row = np.bincount(numbers, minlength=count), np.zeros(rows)
+    count = len(sighting.firings.azimuths)
+    (by_firing, sizes), (by_row, row_sizes) = np.zeros((2, count)), np.zeros((2, rows))
     for _ in range(3):
-        by_firing = np.bincount(numbers, moments[on_rays] - by_row[own], count) / np.maximum(sizes, 1)
-        by_row = np.bincount(own, moments[on_rays] - by_firing[numbers], rows) / np.maximum(
-            np.bincount(own, minlength=rows), 1
-        )
+        _mean_terms(moments, sighting.firings.numbers, sighting.rows, by_row, by_firing, sizes)
+        _mean_terms(moments, sighting.rows, sighting.firings.numbers, by_firing, by_row, row_sizes)
     by_firing = np.interp(np.arange(count), np.flatnonzero(sizes), by_firing[sizes > 0])
     swept = np.abs(motion.terms[0] * [10, 10, 10, 1, 1, 1]).sum()
     tick = float(np.clip(max(bound / 20, 2e-7) / (swept + 1e-12), 2.0**-28, 2.0**-6))
     ticks = np.rint(np.concatenate([by_firing, by_row]) / tick).astype(np.int32)
-    known = (ticks[sighting.firings.numbers.clip(0)].astype(np.int64) + ticks[count + sighting.rows.clip(0)]) * tick
+    of_firings, of_rows = np.split(ticks.astype(np.float64), [count])
+    known = (of_firings.take(sighting.firings.numbers, mode="clip") + of_rows.take(sighting.rows, mode="clip")) * tick
     return replace(motion, ticks=ticks, tick=tick), known
 
 
 def leading_points(model: Model, xyz: np.ndarray, rows: np.ndarray) -> int:
     """How many of the first points lie about on the cones that `rows` gives them."""
-    near = np.abs(locate(model, xyz, rows).lifts) < 0.01 * np.hypot(xyz[0], xyz[1]) + 0.1
+    near = np.abs(locate(model, xyz, rows).lifts) < 0.01 * np.sqrt(xyz[0] ** 2 + xyz[1] ** 2) + 0.1
     return int(np.cumsum(near - 0.6).argmax()) + 1
 
 
@@ -135,7 +155,7 @@ def _across_seam(model: Model, habits: Habits, motion: Motion, xyz: np.ndarray, 
 def _known(model: Model, motion: Motion, sighting: Sighting, guessed: np.ndarray) -> np.ndarray:
     """The moment of each point that has a firing."""
     known, numbers = firing_moments(motion.clock, sighting.firings.azimuths, model.turn), sighting.firings.numbers
-    return np.where(numbers < 0, guessed, known[numbers])
+    return np.where(numbers < 0, guessed, known.take(numbers, mode="clip"))
 
 
 def sight(model: Model, habits: Habits, cloud: Cloud) -> Sighting | None:

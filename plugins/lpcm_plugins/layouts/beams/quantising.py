@@ -60,32 +60,32 @@ def _ranges(ranges: np.ndarray, cells: np.ndarray, stride: float, centre: float,
 @kernel
 def _departures(
     located: tuple[np.ndarray, np.ndarray, np.ndarray],
-    flat: np.ndarray,
+    xyz: np.ndarray,
     cells: np.ndarray,
-    azimuths: np.ndarray,
+    firings: tuple[np.ndarray, np.ndarray],
     scalars: np.ndarray,
     planes: np.ndarray,
 ) -> None:
     """Fill (4, cells) planes with turns, sides and lifts, given their ranges. Each is 0 wherever the bound allows."""
-    ranges, own, lifts = located
+    (ranges, own, lifts), (numbers, azimuths) = located, firings
     bound, stride, centre, unit, turn = scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]
     step_radians, turned, side_step, lift_step = scalars[5], scalars[6], scalars[7], scalars[8]
     for i in range(len(cells)):
         cell = cells[i]
         if cell < 0:
             continue
-        steps = own[i] - azimuths[i]
-        steps -= turn * np.rint(steps / turn)
+        steps, flat = own[i] - azimuths[numbers[i]], np.sqrt(xyz[0, i] * xyz[0, i] + xyz[1, i] * xyz[1, i])
+        steps -= turn * np.rint(steps * (1 / turn))
         radial = (ranges[i] - (planes[3, cell] * stride + centre)) * unit
         left = bound * bound - radial * radial
         lift = lifts[i] if lift_step else 0.0
-        side = steps * step_radians * flat[i]
+        side = steps * step_radians * flat
         if lift * lift + min(side * side, side_step * side_step / 4) > left and lift_step:
             planes[2, cell] = i32(min(max(np.rint(lift / lift_step), -REACH), REACH))
             lift -= planes[2, cell] * lift_step
         if turned and side * side + lift * lift > left:
             planes[0, cell] = i32(np.rint(steps))
-            side -= planes[0, cell] * step_radians * flat[i]
+            side -= planes[0, cell] * step_radians * flat
         if side * side + lift * lift > left and side_step:
             planes[1, cell] = i32(min(max(np.rint(side / side_step), -REACH), REACH))
 
@@ -104,9 +104,8 @@ def quantise(
     _ranges(located.ranges, cells, float(steps.stride), float(steps.centre), planes[3])
     radians = model.handedness * 2 * math.pi / model.turn
     scalars = [steps.bound, steps.stride, steps.centre, model.range_unit, model.turn, radians, habits.on_steps]
-    flat, azimuths = np.sqrt(measured[0] ** 2 + measured[1] ** 2), firings.azimuths.take(firings.numbers)
-    places = (located.ranges, located.azimuths, located.lifts)
-    _departures(places, flat, cells, azimuths, np.array([*scalars, steps.side, steps.lift]), planes)
+    places, turning = (located.ranges, located.azimuths, located.lifts), (firings.numbers, firings.azimuths)
+    _departures(places, measured, cells, turning, np.array([*scalars, steps.side, steps.lift]), planes)
     turns, sides, lifts = (plane.reshape(mask.shape) if plane.any() else None for plane in planes[:3])
     side_step, lift_step = steps.side * (sides is not None), steps.lift * (lifts is not None)
     scan = Cells(mask, firings.azimuths, steps.stride, steps.centre, turns, sides, lifts, side_step, lift_step)

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lpcm_core.jit import inline, kernel, u32
+from lpcm_core import limits
+from lpcm_core.jit import i32, inline, kernel, u32
 
 from ...trigonometry import atan2, sincos
 from .model import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model, Recipe
 
 RANGE, DEGREES, RADIANS, SINES, HORIZONTAL, PRODUCTS, DIRECTION_FIRST, DIRECTION, OFFSETS = map(int, Recipe)
 RUN = 64
+ROW_BITS = limits.GRID_ROWS - 1
 BLOCK = 256  # points whose lasers' constants are gathered together, so that the arithmetic is vectorised
 
 
@@ -178,10 +180,12 @@ def _nearest_cones(xyz: np.ndarray, cones: np.ndarray, reach: float, follower: n
             flat, row = np.sqrt(xs[i] * xs[i] + ys[i] * ys[i]), follower[previous]
             miss = abs(zs[i] - flat * slopes[row] - intercepts[row])
             if not miss <= reach and flat > 0:
+                least = i32(0x7FFFFFFF)  # a float32 distance with the row in its low bits: integer minima vectorise
                 for other in range(len(slopes)):
-                    distance = abs(zs[i] - flat * slopes[other] - intercepts[other])
-                    if distance < miss:
-                        row, miss = u32(other), distance
+                    distance = np.float32(abs(zs[i] - flat * slopes[other] - intercepts[other]))
+                    least = min(least, i32(distance.view(np.int32) & i32(0x7FFFFFFF - ROW_BITS) | i32(other)))
+                row = u32(least & ROW_BITS)
+                miss = abs(zs[i] - flat * slopes[row] - intercepts[row])
             run[i] = -1
             if miss <= reach and 0 < flat < 1e6:
                 run[i], follower[previous], previous = row, row, row

@@ -11,6 +11,7 @@ from lpcm_core import limits
 from lpcm_core.contracts import Cloud, Grid, Placement, Role
 from lpcm_core.errors import require
 from lpcm_core.lattice import Lattice, sample_of
+from lpcm_core.moving import at_cells, scatter
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 from lpcm_core.wire import Packer
 
@@ -103,7 +104,7 @@ class Sequence:
         runs = max(min(count // 512, 16 * (1 + count // 65536), 64) // period, 1)
         cells, occupied = _cells(count, period, runs)
         with np.errstate(all="ignore"):
-            sizes = np.abs(cloud.xyz).sum(axis=0)
+            sizes = sum(map(np.abs, cloud.xyz))
             finite, zero = sizes < np.inf, sizes == 0
             void = int(np.array([0, np.count_nonzero(zero), count - np.count_nonzero(finite)]).argmax())
             ranged = finite & ~zero if void == 1 else finite
@@ -122,7 +123,8 @@ class Sequence:
             planes.mask(Role.MASK, mask)
         points = np.zeros((3, *mask.shape[1:]), np.int32)
         for plane, axis, start in zip(points, indices, origin):
-            plane.ravel()[filled] = (axis - start).clip(-REACH, REACH)
+            axis -= start
+            scatter(axis.clip(-REACH, REACH, out=axis).astype(np.int32), filled, plane.ravel())
         first, *others = (points if self.mode == Mode.AXES else to_directions(mask[0], points, self.stiffness))[:, None]
         planes.ranges(first, grid := Grid(mask, lattices[0].step))
         for index, plane in enumerate(others):
@@ -157,7 +159,7 @@ def _joined(
 ) -> np.ndarray:
     xyz = np.empty((3, len(cells)))
     for axis, plane, lattice, start in zip(xyz, points, lattices, origin):
-        axis[:] = lattice.values(plane.take(cells) + float(start))
+        axis[:] = lattice.values(at_cells(plane, cells) + float(start))
     if void:
-        xyz[:, ~mask.take(cells)] = VOIDS[void]
+        xyz[:, ~at_cells(mask, cells)] = VOIDS[void]
     return xyz
