@@ -42,14 +42,14 @@ def _tail(distance: torch.Tensor) -> torch.Tensor:
 
 def bits_of(outputs: torch.Tensor, truths: torch.Tensor) -> torch.Tensor:
     """What each value costs. `truths` is (N, K + 2): anchors, scale and value."""
-    offsets, widths, logits = outputs.view(len(outputs), -1, 3).unbind(2)
-    anchors, scales, values = truths[:, :-2], truths[:, -2:-1], truths[:, -1:]
+    offsets, widths, logits = outputs.view(len(outputs), -1, 3).permute(2, 1, 0).contiguous()  # each (K, N)
+    anchors, scales, values = truths.T.contiguous().split([len(offsets), 1, 1])
     sharpness = torch.exp2(-2 * widths) / scales
     distances = (values - anchors - offsets * scales).abs()
     inner, outer = _tail((distances - 0.5) * sharpness), _tail((distances + 0.5) * sharpness)
     masses = torch.where(distances < 0.5, 1 - inner, inner) - outer
-    weights = torch.softmax(logits * (2 * math.log(2)), dim=1)
-    return -torch.log2((weights * masses).sum(dim=1) + 2.0**-mixture.PRECISION)
+    weights = torch.softmax(logits * (2 * math.log(2)), dim=0)
+    return -torch.log2((weights * masses).sum(dim=0) + 2.0**-mixture.PRECISION)
 
 
 class CoderTask:

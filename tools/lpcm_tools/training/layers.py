@@ -73,7 +73,7 @@ class Model(torch.nn.Module):
                 if inputs.dim() == 2
                 else _convolved(form, weights, biases, outputs)
             )
-            outputs.append(sums.clamp(0 if index < len(self.forms) else -LIMIT, LIMIT))
+            outputs.append(functional.hardtanh(sums, 0 if index < len(self.forms) else -LIMIT, LIMIT))
         return outputs[-1] if inputs.dim() == 2 else outputs[-1][..., : inputs.shape[2], : inputs.shape[3]]
 
 
