@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from plyfile import PlyData
 from pypcd4 import PointCloud
+from scipy.spatial.transform import Rotation
 
-from lpcm_core import Reader
+from lpcm_core import Reader, compress
 from lpcm_core.poses import moved
 from lpcm_tools.files.inputs import read_scans
 from lpcm_tools.odometry import with_estimated_poses
@@ -58,6 +59,13 @@ def test_a_set_comes_back_and_is_small(lpcm, data, name):
     lpcm("encode", data / name, "-o", "scans.lpcm", "--scans-only")
     points = sum(np.isfinite(scan.xyz()).all(axis=1).sum() for scan in read_scans("scans.lpcm"))
     assert 8 * Path("scans.lpcm").stat().st_size / points < SIZES[name]
+
+
+@pytest.mark.parametrize("name", ["kitti-road", "hesai40-dual", "robosense32", "ouster64-mcap", "ouster64-keyframes"])
+def test_a_scan_in_the_vehicles_frame_costs_no_more(data, name):
+    xyz = next(read_scans(data / name, poses="none")).xyz()
+    mounted = Rotation.from_rotvec([0.05, 0.3, -0.7]).apply(xyz) + np.array([2, 0.5, 1.2])
+    assert len(compress(mounted.astype("f4"), 0.002)) < 1.05 * len(compress(xyz.astype("f4"), 0.002))
 
 
 @pytest.mark.parametrize("format", ["las", "pcd", "ply"])

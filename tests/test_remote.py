@@ -2,19 +2,24 @@
 
 import logging
 import multiprocessing
+import pickle
 import threading
 import urllib.request
+from concurrent.futures import Executor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import fsspec
+import numpy as np
 import pytest
 import torch
 from distributed import Client, LocalCluster
 from moto.server import ThreadedMotoServer
 
 from lpcm_core import LpcmError, Reader, Writer
+from lpcm_core.workers import finished
 from lpcm_tools.demo import write_drive
+from lpcm_tools.encoding import encode
 from samples import SMALL, drive, files, raw, save, written
 
 
@@ -93,6 +98,32 @@ def test_a_cluster_writes_the_same_bytes_even_if_a_worker_dies(lpcm):
 
         options = {"inter": "voxel-flow", "coder": "neural", "gop": 2}
         assert written(scans(), executor=client.get_executor(pure=False), **options) == written(drive(4) * 3, **options)
+
+
+@pytest.mark.parametrize("sight", ["the same files", "other files", "no files"])
+def test_workers_read_the_scan_files_if_they_can(tmp_path, sight):
+    root, sizes = tmp_path / "in", []
+    for number, scan in enumerate(drive(4)):
+        save(root / "velodyne" / f"{number}.bin", raw(scan.points))
+        save(root / "labels" / f"{number}.label", (np.arange(len(scan.points), dtype="<u4") // 99).tobytes())
+
+    class Elsewhere(Executor):
+        def submit(self, function, *arguments):
+            sizes.append(len(sent := pickle.dumps((function, arguments))))
+            function, arguments = pickle.loads(sent)
+            whole = (path := root / "velodyne" / "1.bin").read_bytes()
+            if sight == "other files":
+                path.write_bytes(whole[:-16] + whole[:16])
+            elif sight == "no files":
+                path.unlink()
+            result = function(*arguments)
+            path.write_bytes(whole)
+            return finished(result)
+
+    encode(root, tmp_path / "local.lpcm", gop=2)
+    encode(root, tmp_path / "a.lpcm", gop=2, executor=Elsewhere())
+    assert (tmp_path / "a.lpcm").read_bytes() == (tmp_path / "local.lpcm").read_bytes()
+    assert (max(sizes) < drive(4)[0].points.nbytes) == (sight == "the same files")
 
 
 def first_bytes(scan):

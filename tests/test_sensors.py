@@ -50,18 +50,21 @@ def bytes_of_ranges(sensor):
     return track.streams["range"]
 
 
-UNFOUND = pytest.mark.xfail(
-    strict=True, reason="a tilted sensor near the ground, with nothing that tells its lasers apart"
-)
-
-
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[UNFOUND] * (seed in (7, 9))) for seed in range(24)])
+@pytest.mark.parametrize("seed", range(24))
 def test_a_random_sensor_costs_about_its_ranges(seed):
     points = scan_of(sensor := random_sensor(seed))
     assert_exact(points)
     assert_within(points, 0.0004)
     size = len(lpcm.compress(points, 0.0004, fields="x,y,z"))
     assert size < 1.25 * bytes_of_ranges(sensor) + 2500, sensor
+
+
+def test_points_of_no_return_that_were_moved_with_the_cloud_cost_nothing():
+    points = scan_of(SimulatedSensor(32, 1024, no_return="zero"))
+    moved = points.copy()
+    moved["x"] += 1.2
+    moved["z"] += 1.9
+    assert len(assert_within(moved, 0.002)) < 1.05 * len(lpcm.compress(points, 0.002))
 
 
 def test_two_sensors_in_one_cloud_are_both_found():

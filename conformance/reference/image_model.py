@@ -136,9 +136,10 @@ class ImageModel:
         slope = np.where(taken, gap(value, self.value1), 0)
         rate = np.float32(0.125 + 7.5 / (30 + self.step))
         gain = np.where(taken, rate * clip(slope - self.sum, 0.625 * self.scale) / self.energy, 0)
-        self.w = self.w + gain * self.x
+        self.w += gain * self.x
         for hint in self.hints:
-            hint.we, hint.wf = hint.we + gain * hint.e, hint.wf + gain * hint.f
+            hint.we += gain * hint.e
+            hint.wf += gain * hint.f
         self.slope1, self.slope2, self.slope3 = tent(slope, 1.5 * self.m), self.slope1, self.slope2
         jump = abs(slope) > 2 * self.m
         self.size2, self.size3, self.value2 = self.size1, self.size2, self.value1

@@ -82,7 +82,7 @@ class PictureDecoder:
     def features(self, step: int, lanes: Array, scale: Array) -> Array:
         a, b = self.sources.read(self.model.a, step, lanes), self.sources.read(self.model.b, step, lanes)
         d = i32(a - b)
-        scaled = [companded(f32(d) * (1 / scale), 16), companded(f32(d), 18), clamp(d >> 1, -1023, 1023), 0]
+        scaled = [companded(f32(d) * (1 / scale), 16), companded(f32(d), 18), clamp(d >> 1, -1023, 1023), 0 * d]
         scalings = self.model.scalings
         return np.where((a == HOLE) | (b == HOLE), 128 * (scalings == 3), np.choose(scalings, scaled))
 

@@ -23,7 +23,7 @@ class Rays:
         self.per_radian = self.hand * self.bins / (2 * math.pi)
 
     def points(self, ranges: Array) -> Array:
-        row, column = np.indices(self.mask.shape)
+        row, column = np.mgrid[: self.mask.shape[0], : self.mask.shape[1]]
         return np.where(self.mask, self.sweep.cast(row, column, ranges), np.nan)
 
     def project(self, surface: Array) -> Array:
@@ -83,7 +83,7 @@ class Rays:
     def sample(self, met: Array) -> Array:
         """Third: the guide."""
         model, sweep, bins = self.model, self.sweep, self.bins
-        row, column = np.indices(self.mask.shape)
+        row, column = np.mgrid[: self.mask.shape[0], : self.mask.shape[1]]
         steps = sweep.firings[sweep.firing(row, column)] + model.phase[row]
         place = clamp(self.wrap(steps * (bins / model.turn)), 0, bins)
         nearest = met[row, whole(np.floor(place + 0.5)) % bins]

@@ -94,8 +94,8 @@ def write_exact(planes: PlaneWriter, role: int, actual: Sequence[np.ndarray], pr
             planes.list(role, np.concatenate(differences))
         return
     every = np.concatenate([ordered(a) - ordered(p) for a, p in zip(actual, predicted)])
-    some, differences = [sample_of(column) for column in predicted], sample_of(every.reshape(-1, size)).ravel()
-    form = min((Form.RELATIVE, Form.ABSOLUTE), key=lambda form: _spread(differences, _classes(some, form)))
+    some, sample = [sample_of(column) for column in predicted], sample_of(every.reshape(-1, size)).ravel()
+    form = min((Form.RELATIVE, Form.ABSOLUTE), key=lambda form: _spread(sample, _classes(some, form)))
     planes.raw(role, Packer().count(form))
     planes.list(role, every, _classes(predicted, form))
 

@@ -13,6 +13,7 @@ from lpcm_core.writer import Writer
 from .files.inputs import ESTIMATE, Contents, Wishes
 from .files.staging import check_free, staged_file
 from .progress import Progress, silent
+from .rereading import Rereading
 
 
 def _write(items: Iterable[Scan | Attachment], writer: Writer) -> None:
@@ -47,6 +48,8 @@ def encode(
         from .odometry import with_estimated_poses
 
         items = with_estimated_poses(contents)
+    if executor and not contents.tree.alone:
+        executor = Rereading(executor, str(source if is_url(source) else contents.tree.root), wishes)
     with (
         progress("encoding", sum(contents.tree.sizes.values())) as contents.advance,
         nullcontext(target) if is_url(target) else staged_file(target, force) as path,  # an upload is atomic as it is

@@ -128,12 +128,12 @@ def draw_benchmark(rows: Sequence["Row"], path: Path, caption: str = "") -> None
         if len(own) > 1:
             left.plot([row.max_error_mm for row in own], [row.bpp for row in own], "o-", color=colour, label=name)
         if own[0].bound_mm == rows[0].bound_mm:
-            right.plot(*(place := (own[0].encode_ms + own[0].decode_ms, own[0].bpp)), "o", color=colour)
-            right.annotate(name, place, (5, 4), textcoords="offset points", fontsize=9, parse_math=False)
+            right.plot(own[0].encode_ms + own[0].decode_ms, own[0].bpp, "o", color=colour, label=name)
     left.set(title="Rate against distortion", xlabel="largest error, mm", ylabel="bits a point", ylim=0)
     right.set(title="Size against speed", xlabel="encode and decode, ms a scan", ylabel="bits a point", xscale="log")
     right.margins(0.15)
     right.set_ylim(0)
+    right.legend()
     left.legend()
     for axes in (left, right):
         axes.grid(alpha=0.3)

@@ -71,6 +71,9 @@ class Contents:
                 yield from [Attachment(name, b"")] if name.endswith("/") else Input(self.tree.root / name, name).whole()
             self._finish(name)
 
+    def scans(self) -> Iterator[Scan]:
+        return (item for item in self if isinstance(item, Scan))
+
     def _finish(self, name: str) -> None:
         self._used.add(name)
         self.bytes_read += self.tree.sizes[name]
@@ -172,4 +175,4 @@ def read_scans(location: str | Path, track: str | None = None, poses: str | None
             with Reader(location, track=name) as reader:
                 yield from reader
     else:
-        yield from (item for item in Contents(location, Wishes(True, poses, track)) if isinstance(item, Scan))
+        yield from Contents(location, Wishes(True, poses, track)).scans()

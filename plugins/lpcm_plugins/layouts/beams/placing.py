@@ -128,7 +128,7 @@ def _sighting(
 def _rows(model: Model, habits: Habits, measured: np.ndarray, guessed: np.ndarray | None) -> np.ndarray:
     if habits.keying.key == Key.INDEX:
         returns = returns_of(measured)
-        if habits.clock:
+        if habits.clock or model.mount is not None:  # no return is then only near (0, 0, 0)
             returns &= np.abs(measured).sum(axis=0) > 30 * habits.reach
         return np.where(returns, organised(model, habits.keying, measured.shape[1])[0], np.int32(-1))
     if guessed is None or (habits.reach < 3e-3 and not habits.leading):

@@ -85,11 +85,14 @@ def _cast(
     planes: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     xyz: np.ndarray,
 ) -> None:
-    """Planes are (layers * rows, columns). `firings` is the table twice over, and a row's part begins at its start."""
+    """Planes are (layers * rows, columns), or one row of zeros.
+
+    `firings` is the table twice over, and a row's part begins at its start.
+    """
     mask, ranges, turns, sides, lifts = planes
     for i in range(len(mask)):
         row = i % len(lasers)
-        lines = (mask[i], ranges[i], turns[i], sides[i], lifts[i])
+        lines = (mask[i], ranges[i], turns[i % len(turns)], sides[i % len(sides)], lifts[i % len(lifts)])
         _cast_row(lasers[row], scalars, switches, firings[starts[row] :], lines, (xyz[0, i], xyz[1, i], xyz[2, i]))
 
 
@@ -97,7 +100,7 @@ def cast(model: Model, cells: Cells, ranges: np.ndarray) -> np.ndarray:
     """Every cell's point, as (3, cells) in the sensor's frame."""
     columns = len(cells.firings)
     given = (cells.mask, ranges, cells.turns, cells.sides, cells.lifts)
-    zeros = np.zeros(ranges.size, np.int32)
+    zeros = np.zeros(columns, np.int32)
     mask, ranges, turns, sides, lifts = ((zeros if plane is None else plane).reshape(-1, columns) for plane in given)
     steps = (cells.stride, cells.centre, model.range_unit, model.turn, model.degrees)
     scalars = np.array([*steps, cells.side_step, cells.lift_step])

@@ -104,7 +104,7 @@ class Sequence:
         runs = max(min(count // 512, 16 * (1 + count // 65536), 64) // period, 1)
         cells, occupied = _cells(count, period, runs)
         with np.errstate(all="ignore"):
-            sizes = sum(map(np.abs, cloud.xyz))
+            sizes = np.abs(cloud.xyz[0]) + np.abs(cloud.xyz[1]) + np.abs(cloud.xyz[2])
             finite, zero = sizes < np.inf, sizes == 0
             void = int(np.array([0, np.count_nonzero(zero), count - np.count_nonzero(finite)]).argmax())
             ranged = finite & ~zero if void == 1 else finite

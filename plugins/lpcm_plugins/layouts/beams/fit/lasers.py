@@ -1,4 +1,4 @@
-"""Finds which points share a laser."""
+"""Guesses which points share a laser."""
 
 from collections.abc import Iterator
 

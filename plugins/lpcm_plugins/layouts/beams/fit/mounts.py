@@ -7,9 +7,11 @@ import numpy as np
 from lpcm_core.jit import kernel
 from lpcm_core.lattice import sample_of
 
+from ..tracking import solve
 from .cones import remounted, tilted_towards
 
-SAMPLE, SPAN = 2000, 300
+SAMPLE, SPAN, PAIRS = 2000, 300, 800
+LIFTS_M = (-1.5, 0.0, 1.5)  # along the axis, since a first origin may lie on the ground
 WINDOWS, WINDOW, LONGEST_LAG = 4000, 12, 272
 FARTHEST_M = 20.0  # from the cloud's origin
 
@@ -66,12 +68,12 @@ def _axis(vectors: np.ndarray) -> np.ndarray:
     return axis
 
 
-def _blur(mount: np.ndarray, xyz: np.ndarray, width: float) -> float:
+def _blur(mount: np.ndarray, xyz: np.ndarray) -> float:
     x, y, z = mount[:, :3].T @ (xyz - mount[:, 3:])
     rising = np.sort(np.arctan2(z, np.hypot(x, y)))
     # Against the spacing at a coarser scale, since from the ground or from afar all elevations look alike.
     spacing = (rising[SPAN:] - rising[:-SPAN]) / SPAN + 1e-9
-    return float(np.log(np.diff(rising)[SPAN // 2 : SPAN // 2 + len(spacing)] / spacing + width).mean())
+    return float(np.log(np.diff(rising)[SPAN // 2 : SPAN // 2 + len(spacing)] / spacing + 0.01).mean())
 
 
 def _mounts_near(origin: np.ndarray, points: np.ndarray) -> Iterator[np.ndarray]:
@@ -80,7 +82,7 @@ def _mounts_near(origin: np.ndarray, points: np.ndarray) -> Iterator[np.ndarray]
     own, later, beside = rays / np.linalg.norm(rays, axis=1, keepdims=True)
     for vectors in (points[1] - points[0], later - own, np.cross(own, beside, axis=0)):
         rotation = tilted_towards(axis := _axis(np.nan_to_num(vectors)))
-        yield from (np.column_stack([rotation, origin + lift * axis]) for lift in np.arange(-12, 13) ** 3 / 800)
+        yield from (np.column_stack([rotation, origin + lift * axis]) for lift in LIFTS_M)
 
 
 def searched_mount(xyz: np.ndarray) -> np.ndarray | None:
@@ -103,18 +105,30 @@ def searched_mount(xyz: np.ndarray) -> np.ndarray | None:
     mounts = [mount for origin in origins if np.abs(origin).max() < FARTHEST_M for mount in _mounts_near(origin, ends)]
     if not mounts:
         return None
-    mounts.sort(key=lambda mount: _blur(mount, sample, 0.1))
-    best = min((_sharpened(mount, sample, 0.2) for mount in mounts[:3]), key=lambda mount: _blur(mount, sample, 0.03))
-    return _sharpened(_sharpened(best, sample, 0.03), sample, 0.01)
+    chosen = np.union1d(sample_of(jumps, PAIRS // 4), sample_of(np.arange(len(steps)), PAIRS))
+    levelled = (_levelled(mount, before[:, chosen], after[:, chosen]) for mount in mounts)
+    return min(levelled, key=lambda mount: _blur(mount, sample))
 
 
-def _sharpened(mount: np.ndarray, xyz: np.ndarray, width: float) -> np.ndarray:
-    """A random descent that goes on the way it last went, since tilt and height trade against each other."""
-    random, step, drift, least = np.random.default_rng(0), 0.1, np.zeros(6), _blur(mount, xyz, width)
-    for _ in range(200):
-        move = drift + step * random.normal(size=6) * [0.1, 0.1, 0, 1, 1, 1]
-        if (blur := _blur(moved := remounted(mount, move), xyz, width)) < least:
-            mount, least, step, drift = moved, blur, step * 1.15, 0.7 * move
-        else:
-            step, drift = step * 0.95, 0.5 * drift
+def _slopes(mount: np.ndarray, radial: float, xyz: np.ndarray) -> np.ndarray:
+    """(7, N): how much each slope falls with a tilt, a shift and an apex off the axis; and the slope."""
+    x, y, z = mount[:, :3].T @ (xyz - mount[:, 3:])
+    flat = np.hypot(x, y)
+    slope, cos, sin = z / (flat - radial), x / flat, y / flat
+    lever = flat + slope * z
+    return np.array([sin * lever, -cos * lever, -slope * cos, -slope * sin, np.ones_like(z), -slope, z]) / (
+        flat - radial
+    )
+
+
+def _levelled(mount: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Gauss-Newton towards the mount from which both points of most pairs have one elevation."""
+    radial = 0.0
+    for scale in np.geomspace(0.5, 0.002, 16):
+        changes = np.nan_to_num(_slopes(mount, radial, after) - _slopes(mount, radial, before), posinf=0, neginf=0)
+        changes /= np.linalg.norm(changes[2:5], axis=0) + 1e-3  # so that an error is about the metres that mend it
+        change = solve(changes[:6], changes[6], 1 / (1 + (changes[6] / scale) ** 2) ** 2)
+        if not np.abs(change).max() < 3:
+            break
+        mount, radial = remounted(mount, np.insert(change[:5], 2, 0)), float(np.clip(radial + change[5], -0.1, 0.1))
     return mount

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from lpcm_core.errors import DamagedError
 from lpcm_core.lattice import sample_of
 
 from ..firings import Key, Keying
-from ..labels import ByField, ByRuns, Guess, Labeller, returns_of
+from ..labels import ByField, Labeller, returns_of
 from ..model import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model
 from ..motion import Clock, Motion, unmounted
-from ..placing import Habits, field_moments, first_moments, leading_points, tracked_sample
+from ..placing import Habits, leading_points
 from ..rays import cones_of, locate, nearest_cones
 from ..tracking import YAW_RATE, grid_errors, refined, track
-from .cones import Cones, moving_cones, still_cones, upright_mount
-from .lasers import MOST_LASERS, by_elevation, guesses, spin_of, time_field
+from .cones import still_cones
+from .grouping import CONE_POINTS, FEWEST_POINTS, Lasers, find_lasers, merged, mounted_at, moved_void
+from .lasers import guesses
 from .lattices import (
     best_slide,
     best_yaw,
@@ -31,120 +32,15 @@ from .lattices import (
     with_azimuths,
     with_ranges,
 )
-from .mounts import searched_mount
 from .pattern import patterns
 from .recipe import from_apex, with_recipe
 
-FEWEST_POINTS = 4096
-CONE_POINTS = 6000  # the sample that cones and motion are fitted on
 LATTICE_POINTS = 40_000
-ROUGHEST = 0.03  # metres: cones with more noise than this are no lasers
 YAW, SLIDE = slice(YAW_RATE, YAW_RATE + 1), slice(3, 5)  # among the terms of a motion
 FREE_TURN = 36_000  # azimuth steps for a sensor that has none of its own
 
 
-@dataclass(frozen=True, eq=False)
-class _Lasers:
-    """A grouping of the points, and the cones it gives."""
-
-    guess: Guess | None
-    rows: np.ndarray  # of each point, or -1
-    table: np.ndarray  # from the guess's groups to rows
-    fit: Cones
-    moments: np.ndarray
-    time_field: str = ""
-
-    @property
-    def count(self) -> int:
-        return self.fit.cones.shape[1]
-
-
-def _grouped(guess: Guess | None, groups: np.ndarray, xyz: np.ndarray) -> _Lasers | None:
-    sizes = np.bincount(groups + 1, minlength=2)[1:]
-    kept = np.flatnonzero(sizes)
-    if not 1 <= len(kept) <= MOST_LASERS or sizes.sum() < max(FEWEST_POINTS / 2, 20 * len(kept)):
-        return None
-    table = np.full(len(sizes) + 1, -1, np.int32)
-    table[kept] = np.arange(len(kept))
-    rows = table[groups]
-    sample = tracked_sample(xyz, rows, CONE_POINTS // 2)
-    if len(sample) < 200:
-        return None
-    return _Lasers(
-        guess, rows, table, still_cones(xyz.take(sample, axis=1), rows[sample], len(kept), 3), np.zeros(len(rows))
-    )
-
-
-def _elevation_groups(xyz: np.ndarray, returns: np.ndarray) -> np.ndarray:
-    groups = np.full(len(returns), -1, np.int32)
-    groups[returns] = by_elevation(np.compress(returns, xyz, axis=1))
-    return groups if np.count_nonzero(groups >= 0) > 0.3 * returns.sum() else np.full_like(groups, -1)
-
-
-def _groupings(cloud: Cloud, returns: np.ndarray) -> Iterator[_Lasers | None]:
-    for guess in guesses(cloud, returns):
-        yield _grouped(guess, np.where(returns, guess(cloud, returns), -1), cloud.xyz)
-    yield _grouped(None, _elevation_groups(cloud.xyz, returns), cloud.xyz)
-
-
-def _moved(lasers: _Lasers, cloud: Cloud, sharp: float) -> _Lasers:
-    """The simplest of still, moving, mounted, or both, that makes the cones about as sharp as any does."""
-    sample = tracked_sample(cloud.xyz, lasers.rows, CONE_POINTS)
-    points, rows = cloud.xyz.take(sample, axis=1), lasers.rows[sample]
-    timed, field = np.mean(np.diff(lasers.rows[lasers.rows >= 0]) != 0) > 0.2, time_field(cloud, lasers.guess)
-    clocks = [Clock.POINT_AZIMUTH] + [Clock.STORED] * bool(field) + [Clock.FIRING_AZIMUTH] * bool(timed)
-    tries = [(False, clock) for clock in clocks] * (lasers.fit.mount is None)
-    best, mount = lasers, lasers.fit.mount
-    for mounted, clock in [*tries, (True, Clock.NONE), *((True, clock) for clock in clocks[int(timed) :])]:
-        if best.fit.noise <= sharp:
-            break
-        if mounted and mount is None:
-            mount = upright_mount(points, rows, lasers.count)
-        xyz = unmounted(cloud.xyz, mount)
-        spin = spin_of(np.compress(lasers.rows >= 0, xyz, axis=1))
-        stored = clock == Clock.STORED
-        moments = field_moments(cloud, field) if stored else first_moments(xyz, lasers.rows, clock or clocks[0], spin)
-        motion = Motion(clock, np.zeros((2, 6))) if clock else None
-        fit = moving_cones(replace(lasers.fit, mount=mount, motion=motion), points, rows, moments[sample])
-        mount = fit.mount
-        if fit.noise < 0.75 * best.fit.noise:
-            best = replace(lasers, fit=fit, moments=moments, time_field=field)
-    return best
-
-
-def _sharpest(cloud: Cloud, groupings: Iterator[_Lasers | None], sharp: float) -> _Lasers | None:
-    found = []
-    for lasers in filter(None, groupings):
-        if lasers.fit.noise <= sharp:
-            return lasers
-        found.append(lasers)
-    # A grouping by elevation looks sharp by its very making, and many small groups fit anything.
-    found.sort(key=lambda lasers: lasers.fit.noise * lasers.count * (1 if lasers.guess else 10))
-    return _moved(found[0], cloud, sharp) if found else None
-
-
-def _mounted_groupings(cloud: Cloud, returns: np.ndarray, mount: np.ndarray | None) -> Iterator[_Lasers | None]:
-    xyz = unmounted(cloud.xyz, mount)
-    for lasers in filter(None, _groupings(replace(cloud, xyz=xyz), returns) if mount is not None else ()):
-        if not isinstance(lasers.guess, ByRuns):  # it would count turns around the cloud's origin
-            yield replace(lasers, fit=replace(lasers.fit, mount=mount))
-
-
-def _find_lasers(cloud: Cloud, returns: np.ndarray) -> _Lasers | None:
-    xyz = np.compress(returns, cloud.xyz, axis=1)
-    decimals = find_decimals(xyz)
-    last_place = float(np.median(np.abs(sample_of(xyz)).max(axis=0))) * 2.0**-23
-    sharp = max(0.5 / decimals if decimals else 0, last_place)
-    found = [_sharpest(cloud, _groupings(cloud, returns), sharp)]
-    if not found[0] or found[0].fit.noise > max(sharp, 1e-3 if found[0].guess else 0):
-        found.append(first := _sharpest(cloud, _mounted_groupings(cloud, returns, searched_mount(xyz)), sharp))
-        if first and not (first.guess and first.fit.noise < 4 * sharp):  # the refined mount may group the points better
-            found.append(_sharpest(cloud, _mounted_groupings(cloud, returns, first.fit.mount), sharp))
-    usable = [lasers for lasers in found if lasers and lasers.fit.noise < ROUGHEST]
-    return min(usable, key=lambda lasers: lasers.fit.noise * lasers.count * (1 if lasers.guess else 10), default=None)
-
-
-def _by_elevation(lasers: _Lasers, measured: np.ndarray) -> tuple[Model, _Lasers]:
+def _by_elevation(lasers: Lasers, measured: np.ndarray) -> tuple[Model, Lasers]:
     """A first model from all of the labelled points, with its rows from the top down."""
     sample = sample_of(np.flatnonzero(lasers.rows >= 0), LATTICE_POINTS // 2)
     sample = np.union1d(sample, np.flatnonzero(np.append(np.bincount(lasers.rows + 1)[1:] < 300, False)[lasers.rows]))
@@ -164,7 +60,7 @@ def _on_cones(model: Model, measured: np.ndarray, rows: np.ndarray, noise: float
     return np.union1d(sample_of(np.flatnonzero(near), size), np.flatnonzero(near & few))
 
 
-def _with_lattices(model: Model, lasers: _Lasers, xyz: np.ndarray) -> tuple[Model, Motion | None, bool]:
+def _with_lattices(model: Model, lasers: Lasers, xyz: np.ndarray) -> tuple[Model, Motion | None, bool]:
     """`xyz` is in the mount's frame. Also returns the refined motion, and whether the azimuths are on steps."""
     motion = lasers.fit.motion
     measured, moments = motion.undone(xyz, lasers.moments) if motion else (xyz, lasers.moments)
@@ -224,7 +120,7 @@ def _trimmed(model: Model, precision: float) -> Model:
 def _first_sensor(cloud: Cloud, returns: np.ndarray) -> Cloud | None:
     """The points up to where a second sensor's begin, if the first third of them has lasers of its own."""
     third = slice(len(cloud) // 3)
-    lasers = _find_lasers(cloud.subset(third), returns[third]) if returns[third].sum() >= FEWEST_POINTS else None
+    lasers = find_lasers(cloud.subset(third), returns[third]) if returns[third].sum() >= FEWEST_POINTS else None
     if not lasers or not isinstance(lasers.guess, ByField):
         return None
     model, lasers = _by_elevation(lasers, lasers.fit.measured(cloud.subset(third).xyz, lasers.moments)[0])
@@ -234,17 +130,22 @@ def _first_sensor(cloud: Cloud, returns: np.ndarray) -> Cloud | None:
 
 
 def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
-    returns = returns_of(cloud.xyz)
+    returns, origin = returns_of(cloud.xyz), moved_void(cloud.xyz)
+    if origin is not None:
+        returns &= (cloud.xyz != origin[:, None]).any(axis=0)
     if returns.sum() < FEWEST_POINTS:
         return
-    lasers, leading = _find_lasers(cloud, returns), False
+    lasers, leading = find_lasers(cloud, returns), False
     unsure = not lasers or (not lasers.guess and lasers.fit.noise > 1e-3)
     if unsure and any(isinstance(guess, ByField) for guess in guesses(cloud, returns)):
         first = _first_sensor(cloud, returns)
-        if first and (found := _find_lasers(first, returns[: len(first)])):
+        if first and (found := find_lasers(first, returns[: len(first)])):
             cloud, lasers, leading = first, found, len(first) < len(cloud)
     if lasers is None:
         return
+    lasers = merged(lasers)
+    if origin is not None and not lasers.fit.motion:
+        lasers = mounted_at(lasers, origin)
     xyz = unmounted(cloud.xyz, lasers.fit.mount)
     model, lasers = _by_elevation(lasers, lasers.fit.measured(cloud.xyz, lasers.moments)[0])
     model, motion, on_steps = _with_lattices(model, lasers, xyz)

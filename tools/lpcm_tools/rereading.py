@@ -1,0 +1,83 @@
+"""Lets a cluster's workers read scan files themselves, so that the points need not pass through its scheduler."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from lpcm_core.container.assembler import CodedGop
+from lpcm_core.errors import LpcmError
+from lpcm_core.pipeline.encoder import GopJob, encode_gop
+from lpcm_core.schema import flatten
+
+from .files import labels
+from .files.inputs import NO_POSES, Contents, Wishes
+from .files.trees import open_tree
+
+
+def _digest(points: np.ndarray) -> bytes:
+    return sha256(points.view(np.uint8).data).digest()
+
+
+def _with_points(job: GopJob, points: Sequence[np.ndarray]) -> GopJob:
+    scans = [replace(pending, scan=replace(pending.scan, points=own)) for pending, own in zip(job.scans, points)]
+    return replace(job, scans=scans)
+
+
+@dataclass(frozen=True)
+class _Folder:
+    location: str
+    wishes: Wishes
+
+    def _points(self, name: str, type: np.dtype) -> np.ndarray:
+        scan = next(Contents(f"{self.location}/{name}", self.wishes).scans())
+        if (label := labels.label_name(name)) and scan.points.dtype != type:
+            tree = open_tree(f"{self.location}/{label}")
+            with tree.fetched(names := list(tree.sizes)):
+                scan = labels.with_labels(scan, tree.root / names[0]) or scan
+        return flatten(scan.points)[2]
+
+    def encode(self, job: GopJob, digests: list[bytes]) -> CodedGop | None:
+        """None if this worker does not see the very points that the command saw."""
+        try:
+            points = [self._points(pending.scan.name, pending.given.dtype) for pending in job.scans]
+        except (LpcmError, OSError):
+            return None
+        if list(map(_digest, points)) != digests:
+            return None
+        return encode_gop(
+            _with_points(job, [own.view(np.uint8).view(p.given.dtype) for own, p in zip(points, job.scans)])
+        )
+
+
+class Rereading(Executor):
+    """Sends the GOPs of a folder's scan files without their points, until a worker cannot read them."""
+
+    def __init__(self, executor: Executor, location: str, wishes: Wishes) -> None:
+        self._executor = executor
+        self._folder = _Folder(location.rstrip("/"), replace(wishes, poses=NO_POSES, track=None, attach=()))
+        self._shared = True
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        job = arguments[0]
+        if not self._shared or function is not encode_gop or ":" in job.track.track.format:
+            return self._executor.submit(function, *arguments, **options)
+        outcome: Future[CodedGop] = Future()
+
+        def settle(done: Future[Any]) -> None:
+            try:
+                if gop := done.result():
+                    outcome.set_result(gop)
+                else:
+                    self._shared = False
+                    self._executor.submit(encode_gop, job).add_done_callback(settle)
+            except BaseException as fault:
+                outcome.set_exception(fault)
+
+        points = [pending.scan.points for pending in job.scans]
+        bare = _with_points(job, [own[:0].copy() for own in points])
+        self._executor.submit(self._folder.encode, bare, list(map(_digest, points))).add_done_callback(settle)
+        return outcome
