@@ -20,7 +20,7 @@ from .designs import field_design, range_design
 from .layers import Form, Model, scaled
 
 BATCH, MOST_SCANS, VALUES_A_PLANE = 4096, 64, 30_000  # scans of each input
-HIDDEN = {"range": (80, 48, 32), "field": (56, 32, 24)}
+HIDDEN = {"range": (96, 48, 32), "field": (64, 36, 24)}
 # One set of weights serves every bound and every kind of frame, so each input is seen in several ways.
 RANGE_PASSES: list[dict[str, Any]] = [
     {"max_error": 0, "gop": 16},
@@ -53,7 +53,7 @@ def bits_of(outputs: torch.Tensor, truths: torch.Tensor) -> torch.Tensor:
 
 
 class CoderTask:
-    rate = 0.016
+    rate = 0.006
 
     def __init__(self, name: str) -> None:
         self._name = name

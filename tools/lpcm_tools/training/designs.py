@@ -23,13 +23,14 @@ def _within(scale: Scale, plane: Plane, *moves: tuple[int, int, int, int]) -> li
 
 
 def _shared() -> list[tuple[int, ...]]:
-    near = [_value(0, -1), _value(0, -2), _value(0, -3), _value(0, -4), BEFORE, _value(-1, 0), _value(-1, 1)]
-    features = _features(Scale.RELATIVE, *((tap, PREDICTED) for tap in near))
-    slopes = [(-1, 0, -1, -1), (-1, 1, -1, 0), (-1, -1, -1, -2), (-1, -1, 0, -1), (-2, 0, -1, 0), (-2, 0, -2, -1)]
-    features += _within(Scale.RELATIVE, Plane.VALUE, *slopes, (-2, 1, -2, 0), (-2, -1, -1, -1), (0, -1, 0, -2))
-    features += _features(
-        Scale.RELATIVE, *((_value(*move), (Plane.PREDICTED, *move)) for move in ((0, -1), (-1, 0), (-2, 0)))
-    )
+    near = [*((0, -back) for back in (1, 2, 3, 4, 5, 6, 8)), (-1, -2), (-1, -1), (-1, 0), (-1, 1), (-2, 0)]
+    features = _features(Scale.RELATIVE, (BEFORE, PREDICTED), *((_value(*move), PREDICTED) for move in near))
+    sloped = [(0, -3), (0, -2), (0, -1), *((-1, on) for on in range(-3, 2)), *((-2, on) for on in range(-1, 4))]
+    features += _within(Scale.RELATIVE, Plane.VALUE, *((down, on, down, on - 1) for down, on in sloped))
+    features += _within(Scale.RELATIVE, Plane.VALUE, (-1, -1, 0, -1), (-1, -2, 0, -2), (-2, 0, -1, 0), (-2, -1, -1, -1))
+    missed = [(0, -1), (0, -2), (0, -3), (-1, -1), (-1, 0), (-1, 1), (-2, 0)]
+    features += _features(Scale.RELATIVE, *((_value(*move), (Plane.PREDICTED, *move)) for move in missed))
+    features += _features(Scale.RELATIVE, ((Plane.PREDICTED, -1, 2), _value(-1, 1)))
     sizes = [(Plane.SIZE, 0, -1), (Plane.SIZE, 0, -2), (Plane.SIZE, -1, 0), (Plane.SIZE, -1, 1), (Plane.MEAN, -1, 0)]
     features += _features(Scale.LINEAR, *((tap, MEAN) for tap in sizes))
     lives = [(Plane.LIVE, *move) for move in ((0, -1), (0, -2), (0, 1), (-1, 0), (1, 0))]

@@ -29,7 +29,7 @@ class Steps:
 def choose_steps(model: Model, habits: Habits, sighting: Sighting, bound: float) -> Steps:
     spacing = model.range_stride * model.range_unit
     if habits.on_steps and spacing:  # all that is off the lattices is noise, or the rounding to decimals
-        bound = max(SAFETY * bound - (0.87 / model.decimals if model.decimals else 4 * habits.noise), 0)
+        bound = max(SAFETY * bound - (0.87 / model.decimals if model.decimals else 3.5 * habits.noise), 0)
         merged = min(int(2 * bound / spacing) + 1, 1 << 24)
         return Steps(bound, merged * model.range_stride, (merged - 1) / 2 * model.range_stride)
     ranges, lifts = (

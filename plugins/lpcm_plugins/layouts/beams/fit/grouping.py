@@ -126,13 +126,16 @@ def find_lasers(cloud: Cloud, returns: np.ndarray) -> Lasers | None:
     return min(usable, key=lambda lasers: lasers.roughness * (1 if lasers.fit.mount is None else 1.3), default=None)
 
 
-def merged(lasers: Lasers) -> Lasers:
-    """Groups on one cone are one laser, such as its two echoes."""
+def merged(lasers: Lasers, measured: np.ndarray) -> Lasers:
+    """Groups that lie on one cone are one laser, such as its two echoes."""
+    order, sizes = np.argsort(lasers.rows, kind="stable"), np.bincount(lasers.rows + 1)
+    starts, sizes = np.cumsum(sizes)[:-1], sizes[1:]
+    x, y, z = measured[:, order[starts[:, None] + sizes[:, None] * np.arange(16) // 16], None]
     slopes, intercepts = lasers.fit.cones
-    gaps = 10 * np.abs(slopes - slopes[:, None]) + np.abs(intercepts - intercepts[:, None])
-    fitted = lasers.fit.cones.any(axis=0)  # a group that the sample missed has no cone yet
-    alike = (gaps < 1e-4) & fitted & fitted[:, None]
-    kept, rows = np.unique((alike | np.eye(lasers.count, dtype=bool)).argmax(axis=1), return_inverse=True)
+    near = np.abs(z - np.hypot(x, y) * slopes - intercepts) < np.clip(3 * lasers.fit.noise, 1e-5, 1.2e-3)
+    hosts = (near.mean(axis=1) > 0.8) & ((slopes != 0) | (intercepts != 0))  # 0, 0 is a cone that was not fitted
+    hosts |= hosts.T | np.eye(lasers.count, dtype=bool)
+    kept, rows = np.unique((hosts * sizes).argmax(axis=1), return_inverse=True)
     rows, fit = np.append(rows, -1).astype(np.int32), replace(lasers.fit, cones=lasers.fit.cones[:, kept])
     return replace(lasers, rows=rows[lasers.rows], table=rows[lasers.table], fit=fit)
 
@@ -140,8 +143,8 @@ def merged(lasers: Lasers) -> Lasers:
 def moved_void(xyz: np.ndarray) -> np.ndarray | None:
     """The point that stands for no return, in a cloud that was moved to another frame with its (0, 0, 0) points."""
     points, counts = np.unique(sample_of(xyz), axis=1, return_counts=True)
-    commonest = points[:, [counts.argmax()]]
-    return commonest[:, 0] if counts.max() > 0.01 * counts.sum() + 3 and returns_of(commonest)[0] else None
+    commonest = points[:, counts.argmax()]
+    return commonest if counts.max() > 0.01 * counts.sum() + 3 and returns_of(commonest[:, None]).all() else None
 
 
 def mounted_at(lasers: Lasers, origin: np.ndarray) -> Lasers:

@@ -143,7 +143,7 @@ def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
             cloud, lasers, leading = first, found, len(first) < len(cloud)
     if lasers is None:
         return
-    lasers = merged(lasers)
+    lasers = merged(lasers, lasers.fit.measured(cloud.xyz, lasers.moments)[0])
     if origin is not None and not lasers.fit.motion:
         lasers = mounted_at(lasers, origin)
     xyz = unmounted(cloud.xyz, lasers.fit.mount)
