@@ -13,7 +13,7 @@ from .cones import remounted, tilted_towards
 SAMPLE, SPAN, PAIRS = 2000, 300, 800
 LIFTS_M = (-1.5, 0.0, 1.5)  # along the axis, since a first origin may lie on the ground
 WINDOWS, WINDOW, LONGEST_LAG = 4000, 12, 272
-FARTHEST_M = 20.0  # from the cloud's origin
+FARTHEST_M = 20.0  # from the middle of the cloud
 
 
 @kernel
@@ -102,9 +102,8 @@ def searched_mount(xyz: np.ndarray) -> np.ndarray | None:
     sample, origins = sample_of(xyz, SAMPLE), [np.median(before, axis=1)]
     origins += [_origin(before[:, jumps], after[:, jumps])] if len(jumps) >= 8 else []
     ends = sample_of(np.array([before, after, xyz[:, pairs.ravel() + 1]]), SAMPLE)
-    mounts = [mount for origin in origins if np.abs(origin).max() < FARTHEST_M for mount in _mounts_near(origin, ends)]
-    if not mounts:
-        return None
+    near = (origin for origin in origins if np.abs(origin - origins[0]).max() < FARTHEST_M)
+    mounts = [mount for origin in near for mount in _mounts_near(origin, ends)]
     chosen = np.union1d(sample_of(jumps, PAIRS // 4), sample_of(np.arange(len(steps)), PAIRS))
     levelled = (_levelled(mount, before[:, chosen], after[:, chosen]) for mount in mounts)
     return min(levelled, key=lambda mount: _blur(mount, sample))
