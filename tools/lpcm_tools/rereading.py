@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from lpcm_core.container.assembler import CodedGop
 from lpcm_core.errors import LpcmError
@@ -18,8 +18,8 @@ from .files.inputs import NO_POSES, Contents, Wishes
 from .files.trees import open_tree
 
 
-def _digest(points: np.ndarray) -> bytes:
-    return sha256(points.view(np.uint8).data).digest()
+def _digest(points: np.ndarray) -> tuple[int, int]:
+    return points.nbytes, crc32(points.view(np.uint8).data)
 
 
 def _with_points(job: GopJob, points: Sequence[np.ndarray]) -> GopJob:
@@ -40,7 +40,7 @@ class _Folder:
                 scan = labels.with_labels(scan, tree.root / names[0]) or scan
         return flatten(scan.points)[2]
 
-    def encode(self, job: GopJob, digests: list[bytes]) -> CodedGop | None:
+    def encode(self, job: GopJob, digests: list[tuple[int, int]]) -> CodedGop | None:
         """None if this worker does not see the very points that the command saw."""
         try:
             points = [self._points(pending.scan.name, pending.given.dtype) for pending in job.scans]
