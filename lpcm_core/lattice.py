@@ -48,7 +48,9 @@ class Lattice:
     def share(self, values: np.ndarray) -> float:
         """The share of `values` that the lattice gives exactly, in their own type."""
         with np.errstate(all="ignore"):
-            return float(np.mean(self.values(self.indices(values)).astype(values.dtype) == values))
+            return np.count_nonzero(self.values(self.indices(values)).astype(values.dtype) == values) / max(
+                values.size, 1
+            )
 
     def pack(self, packer: Packer) -> Packer:
         terms = (self.multiplier, self.divisor, self.offset)
@@ -73,8 +75,10 @@ _DIVISORS = np.array(sorted({10.0**power for power in range(10)} | {2.0**power f
 
 
 def _best_form(multiple: int, divisor: float, sample: np.ndarray) -> Lattice:
+    if (plain := Lattice(float(multiple), divisor)).share(sample) == 1:
+        return plain
     steps = (multiple / divisor, float(np.float32(multiple / divisor)), multiple * float(np.float32(1 / divisor)))
-    return max([Lattice(float(multiple), divisor), *map(Lattice, steps)], key=lambda lattice: lattice.share(sample))
+    return max([plain, *map(Lattice, steps)], key=lambda lattice: lattice.share(sample))
 
 
 def find_lattice(values: np.ndarray) -> Lattice | None:

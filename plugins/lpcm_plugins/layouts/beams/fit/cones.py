@@ -4,27 +4,43 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lpcm_core.jit import kernel
+
 from ..motion import Clock, Motion, unmounted
 from ..tracking import cone_errors, jacobian, robust_weights, solve
+
+
+@kernel
+def _add_moments(
+    rows: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray, centres: np.ndarray, sums: np.ndarray
+) -> None:
+    """For each row, the weighted sums of 1, x, y, xx and xy about its centre."""
+    for i in range(len(rows)):
+        row = rows[i]
+        if 0 <= row < len(sums):
+            dx, dy = x[i] - centres[row, 0], y[i] - centres[row, 1]
+            for k, term in enumerate((1.0, dx, dy, dx * dx, dx * dy)):
+                sums[row, k] += weights[i] * term
 
 
 def lines(
     rows: np.ndarray, count: int, x: np.ndarray, y: np.ndarray, weights: np.ndarray, prior: float = 0.0
 ) -> np.ndarray:
     """(2, count): the slope and intercept of y on x in each row. Where x hardly varies, the intercept is `prior`."""
-    total = np.bincount(rows, weights, count) + 1e-300
-    mean_x, mean_y = np.bincount(rows, weights * x, count) / total, np.bincount(rows, weights * y, count) / total
-    dx = x - mean_x[rows]
-    spread = np.bincount(rows, weights * dx * dx, count) / total + 1e-12 * mean_x**2 + 1e-300
-    slopes = (
-        np.bincount(rows, weights * dx * (y - mean_y[rows]), count) / total + 1e-12 * mean_x * (mean_y - prior)
-    ) / spread
+    points = np.ascontiguousarray(rows, np.int32), *(np.ascontiguousarray(each, float) for each in (x, y, weights))
+    means = np.zeros((count, 2))
+    for _ in range(2):  # about the means, the second time
+        _add_moments(*points, means, sums := np.zeros((count, 5)))
+        sums /= sums[:, :1] + 1e-300
+        means += sums[:, 1:3]
+    mean_x, mean_y = means.T
+    slopes = (sums[:, 4] + 1e-12 * mean_x * (mean_y - prior)) / (sums[:, 3] + 1e-12 * mean_x**2 + 1e-300)
     return np.array([slopes, mean_y - slopes * mean_x])
 
 
 def medians(rows: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
-    sizes = np.bincount(rows, minlength=count)
-    ranked = values[np.lexsort((values, rows))]
+    sizes, order = np.bincount(rows, minlength=count), np.argsort(values)
+    ranked = values[order[np.argsort(rows[order].astype(np.uint16), kind="stable")]]  # a radix sort
     return np.where(sizes, ranked.take(np.cumsum(sizes) - (sizes + 1) // 2, mode="clip"), 0)
 
 

@@ -40,10 +40,16 @@ YAW, SLIDE = slice(YAW_RATE, YAW_RATE + 1), slice(3, 5)  # among the terms of a 
 FREE_TURN = 36_000  # azimuth steps for a sensor that has none of its own
 
 
+def _sample(rows: np.ndarray, usable: np.ndarray, size: int) -> np.ndarray:
+    """About `size` of the usable points, and all those of a laser that has few."""
+    chosen = usable & (np.bincount(rows[usable], minlength=rows.max() + 1) < 300)[rows]
+    chosen[sample_of(np.flatnonzero(usable), size)] = True
+    return np.flatnonzero(chosen)
+
+
 def _by_elevation(lasers: Lasers, measured: np.ndarray) -> tuple[Model, Lasers]:
     """A first model from all of the labelled points, with its rows from the top down."""
-    sample = sample_of(np.flatnonzero(lasers.rows >= 0), LATTICE_POINTS // 2)
-    sample = np.union1d(sample, np.flatnonzero(np.append(np.bincount(lasers.rows + 1)[1:] < 300, False)[lasers.rows]))
+    sample = _sample(lasers.rows, lasers.rows >= 0, LATTICE_POINTS // 2)
     slopes, intercepts = still_cones(measured.take(sample, axis=1), lasers.rows[sample], lasers.count).cones
     order = np.argsort(-slopes - intercepts / 20)
     renumbered = np.append(np.argsort(order), -1).astype(np.int32)
@@ -56,8 +62,7 @@ def _by_elevation(lasers: Lasers, measured: np.ndarray) -> tuple[Model, Lasers]:
 
 def _on_cones(model: Model, measured: np.ndarray, rows: np.ndarray, noise: float, size: int) -> np.ndarray:
     near = (rows >= 0) & (np.abs(locate(model, measured, rows).lifts) < max(5 * noise, 1e-4))
-    few = np.append(np.bincount(rows[near], minlength=model.rows) < 300, False)[rows]
-    return np.union1d(sample_of(np.flatnonzero(near), size), np.flatnonzero(near & few))
+    return _sample(rows, near, size)
 
 
 def _with_lattices(model: Model, lasers: Lasers, xyz: np.ndarray) -> tuple[Model, Motion | None, bool]:
@@ -130,6 +135,8 @@ def _first_sensor(cloud: Cloud, returns: np.ndarray) -> Cloud | None:
 
 
 def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
+    if len(cloud) < FEWEST_POINTS:
+        return
     returns, origin = returns_of(cloud.xyz), moved_void(cloud.xyz)
     if origin is not None:
         returns &= (cloud.xyz != origin[:, None]).any(axis=0)
