@@ -27,10 +27,10 @@ def lines(
     rows: np.ndarray, count: int, x: np.ndarray, y: np.ndarray, weights: np.ndarray, prior: float = 0.0
 ) -> np.ndarray:
     """(2, count): the slope and intercept of y on x in each row. Where x hardly varies, the intercept is `prior`."""
-    points = np.ascontiguousarray(rows, np.int32), *(np.ascontiguousarray(each, float) for each in (x, y, weights))
-    means = np.zeros((count, 2))
+    x, y, weights = (np.ascontiguousarray(each, float) for each in (x, y, weights))
+    rows, means = np.ascontiguousarray(rows, np.int32), np.zeros((count, 2))
     for _ in range(2):  # about the means, the second time
-        _add_moments(*points, means, sums := np.zeros((count, 5)))
+        _add_moments(rows, x, y, weights, means, sums := np.zeros((count, 5)))
         sums /= sums[:, :1] + 1e-300
         means += sums[:, 1:3]
     mean_x, mean_y = means.T
