@@ -18,6 +18,7 @@ from .tokens import TOKENS, Symbols, symbols_of
 from .wavefront import skewed, unskewed, wave_shape
 
 HIT_SHARE = 0.04
+VECTOR = 16  # the model runs a multiple of this many lanes, since idle ones cost less than a loop's scalar end
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Walk(NamedTuple):
     """The image model on its way through one image. Waves are (steps, lanes)."""
 
     live: np.ndarray
-    hints: np.ndarray  # a wave for each guide, and then for each earlier plane
+    hints: np.ndarray  # a wave for each guide, and then for each earlier plane, with the idle lanes
     guides: int
     hits: bool
     coarseness: int
@@ -67,7 +68,8 @@ def walk_of(context: Context, tuning: Tuning) -> Walk:
     assert context.mask is not None
     require(context.shape[0] <= limits.GRID_ROWS, "an image has too many rows")
     planes = [*context.guides, *context.earlier]
-    hints = np.zeros((len(planes), *wave_shape(context.shape)), np.int32)
+    steps, lanes = wave_shape(context.shape)
+    hints = np.zeros((len(planes), steps, lanes + -lanes % VECTOR), np.int32)
     hints[: len(context.guides)] = HOLE
     for plane, hint in zip(planes, hints):
         skewed(plane, hint)
@@ -81,7 +83,7 @@ def begin_step(walk: Walk, step: int, line: np.ndarray) -> None:
     n, r, hints, mask, lanes = walk.integers, walk.reals, walk.hints, walk.live[step], len(line)
     for i in range(lanes):
         n[LIVE + i], n[VALUE + i], n[GUIDED + i] = mask[i], line[i], 0
-    model.predict(lanes, n, r, walk.reach, walk.hits, walk.coarseness)
+    model.predict(hints.shape[2], n, r, walk.reach, walk.hits, walk.coarseness)
     for hint in range(len(hints)):
         now, last = hints[hint, step], hints[hint, max(step - 1, 0)]
         model.add_hint(now, last, hint < walk.guides, n, r, walk.hint_reals[hint], walk.reach)
@@ -93,7 +95,7 @@ def begin_step(walk: Walk, step: int, line: np.ndarray) -> None:
 
 @kernel
 def end_step(walk: Walk, step: int) -> None:
-    lanes, rate = walk.live.shape[1], np.float32(0.125 + 7.5 / (30 + step))
+    lanes, rate = walk.hints.shape[2], np.float32(0.125 + 7.5 / (30 + step))
     model.learn(lanes, walk.integers, walk.reals, walk.reach, rate, walk.hits)
     for hint in range(len(walk.hints)):
         model.learn_hint(lanes, walk.reals, walk.hint_reals[hint])
@@ -107,14 +109,14 @@ def _run(wave: np.ndarray, walk: Walk, keys: np.ndarray, source: Source) -> bool
         line = wave[step]
         begin_step(walk, step, line)
         if len(keys):
-            model.choose_anchors(lanes, n, r, walk.hits, walk.guides > 0)
+            model.choose_anchors(walk.hints.shape[2], n, r, walk.hits, walk.guides > 0)
             out = keys[step]
             for i in range(lanes):
                 line[i], out[i] = n[RESIDUAL + i], n[ANCHORS + i]
         else:
             if not take(source, n[CONTEXT : CONTEXT + lanes], n[RESIDUAL:], n[ANCHORS:]):
                 return False
-            model.add_anchors(lanes, n, r)
+            model.add_anchors(walk.hints.shape[2], n, r)
             for i in range(lanes):
                 line[i] = n[VALUE + i]
         end_step(walk, step)

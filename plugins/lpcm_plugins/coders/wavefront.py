@@ -10,13 +10,13 @@ TILE = 64  # columns moved together, so that both sides stay in the cache
 
 @kernel
 def _skew(plane: np.ndarray, wave: np.ndarray) -> None:
-    rows, columns = plane.shape
+    (rows, columns), lanes = plane.shape, wave.shape[1]
     flat = wave.reshape(wave.size)
     for start in range(0, columns, TILE):
         for row in range(rows):
-            line, at = plane[row, start : start + TILE], (start + LAG * row) * rows + row
+            line, at = plane[row, start : start + TILE], (start + LAG * row) * lanes + row
             for j in range(len(line)):
-                flat[u32(at + j * rows)] = line[j]
+                flat[u32(at + j * lanes)] = line[j]
 
 
 @kernel
