@@ -26,16 +26,11 @@ def test_the_examples_run(page, tmp_path, lpcm):
     script = "".join(text for name, language, text in blocks if language == "python" and not name)
     commands = [line for _, language, text in blocks if language == "sh" for line in text.splitlines()]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    runs = [["-c", script]] * bool(script)
-    for words in (command.partition("#")[0].split() for command in commands):
-        runs.append(
-            [
-                "-m",
-                {"lpcm": "lpcm_tools", "pip": "pip"}[words[0]],
-                *words[1:],
-                *["--target", "site"] * (words[0] == "pip"),
-            ]
-        )
+    starts = {"lpcm": ["-m", "lpcm_tools"], "pip": ["-m", "pip"]}
+    runs = [
+        starts[program] + words + ["--target", "site"] * (program == "pip")
+        for program, *words in (command.partition("#")[0].split() for command in commands)
+    ] + [["-c", script]] * bool(script)
     for arguments in runs:
         done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
         assert done.returncode == 0, f"{arguments}: {done.stderr}"
