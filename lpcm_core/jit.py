@@ -28,7 +28,7 @@ class _FirstCompile(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("lpcm_"):
             self.said = True
-            logging.getLogger("lpcm").info("compiling for this machine; later runs start at once")
+            logging.getLogger("lpcm").info("compiling what this needs, once for this machine")
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -37,7 +37,8 @@ class Plugin:
         try:
             return factory(**parameters)
         except (TypeError, ValueError) as fault:
-            raise LpcmError(f"bad parameters for the {self.kind} {self.id!r}: {fault}") from fault
+            reason = str(fault).rpartition("__init__() got ")[2]
+            raise LpcmError(f"bad parameters for the {self.kind} {self.id!r}: {reason}") from fault
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def remote_errors(url: object) -> Iterator[None]:
     except LpcmError:
         raise
     except FileNotFoundError as fault:
-        raise LpcmError(f"{url}: no such file, or no answer from its server") from fault
+        raise LpcmError(f"{url}: no such file or bucket, or no answer from its server") from fault
     except Exception as fault:  # each protocol's library has its own errors
         raise LpcmError(f"{url}: {type(fault).__name__}: {fault}") from fault
 

@@ -12,6 +12,8 @@ from samples import SMALL, cloud, files, save
 def test_the_demo_says_that_its_data_is_synthetic(lpcm):
     assert "synthetic drive came back byte for byte" in lpcm("demo", "--scans", "2", "-o", "kept")
     assert files("kept/drive") == files("kept/restored")
+    lpcm("encode", "kept/drive", "-o", "kept/drive.lpcm")  # the manual's first command
+    assert lpcm("demo", "-o", "kept", status=1) == "lpcm: error: kept/demo.lpcm exists; --force replaces it\n"
 
 
 BAD = {
@@ -32,6 +34,10 @@ BAD = {
     "encode in -o in/0.bin --force": "is an input",
     "encode in/0.bin -o in/0.bin --force": "is an input",
     "encode in -o empty --force": "is a folder",
+    "encode in -o new/": "is a folder",
+    "encode in -o a.lpcm --coder zstd:levl=3": "'zstd': an unexpected keyword argument 'levl'",
+    "map a.lpcm -o map.db3": "no format '.db3' to write",
+    "view a.lpcm -o map.jpg": "must end in .png",
 }
 
 
@@ -40,7 +46,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(lpcm, command):
     save("in/0.bin", cloud())
     Path("empty").mkdir()
     before = files(".")
-    message = lpcm(*command.split(), status=2 if BAD[command] in ("with a unit", "--output") else 1)
+    message = lpcm(*command.split(), status=2 if BAD[command] in ("with a unit", "--output", "must end in .png") else 1)
     assert BAD[command] in message
     assert message.count("\n") == 1
     assert files(".") == before
@@ -84,8 +90,8 @@ def test_verify_finds_whatever_the_file_lacks(lpcm, options, change):
 
 def test_verify_does_not_pass_over_dropped_fields(lpcm):
     lpcm("encode", save("0.bin", cloud()), "-o", "a.lpcm", "--fields", "x,y,z")
-    assert "intensity" in lpcm("verify", "a.lpcm", "--against", "0.bin", status=1)
-    lpcm("verify", "a.lpcm", "--against", "0.bin", "--fields", "x,y,z")
+    assert "lacks intensity" in lpcm("verify", "a.lpcm", "--against", "0.bin", status=1)
+    assert "except: fields other than x,y,z" in lpcm("verify", "a.lpcm", "--against", "0.bin", "--fields", "x,y,z")
 
 
 def test_bench_measures_every_codec_after_a_real_decode(lpcm):

@@ -181,6 +181,8 @@ def test_a_conversion_keeps_every_value(lpcm, format):
     back = next(read_scans("out"))
     assert np.array_equal(back.xyz().astype("f4"), xyz(points))
     assert np.array_equal(back.points["source_intensity" if format[:2] == "la" else "intensity"], points["intensity"])
+    if format == "las":
+        assert np.array_equal(laspy.read("out/7.las").intensity, np.rint(points["intensity"].astype("f8") * 65535))
     if format == "pcd":
         assert raw(PointCloud.from_path("out/7.pcd").pc_data) == raw(points)
 

@@ -128,3 +128,8 @@ def test_best_gains_on_sensors_that_it_never_saw(data, name):
     )
     fast, best = (np.ptp(Reader(io.BytesIO(blob)).archive.index.gops[["offset", "end"]].tolist()) for blob in blobs)
     assert best < (1 - GAINS[name]) * fast
+
+
+def test_a_nuscenes_scan_under_another_name_is_not_taken_for_kitti(data, lpcm):
+    Path("five.bin").write_bytes(next((data / "nuscenes").rglob("*.pcd.bin")).read_bytes())
+    assert "5 floats a point" in lpcm("encode", "five.bin", "-o", "a.lpcm", "--max-error", "2mm", status=1)

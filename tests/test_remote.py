@@ -28,7 +28,7 @@ def no_proxy(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
-def test_one_scan_over_http_fetches_only_its_own_bytes():
+def test_one_scan_over_http_fetches_only_its_own_bytes(tmp_path):
     blob, sent = written(drive(4) * 10, gop=2), []
 
     class Handler(BaseHTTPRequestHandler):
@@ -45,6 +45,8 @@ def test_one_scan_over_http_fetches_only_its_own_bytes():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         assert raw(Reader(f"http://127.0.0.1:{server.server_port}/a.lpcm")[21].points) == raw(drive(4)[1].points)
+        with pytest.raises(LpcmError, match="cannot list a folder"):
+            encode(f"http://127.0.0.1:{server.server_port}/drive/", tmp_path / "a.lpcm")
         server.shutdown()
     assert sum(sent) < len(blob) / 20
 
@@ -64,6 +66,7 @@ def s3(monkeypatch):
 def test_s3_serves_as_input_and_output(lpcm, s3):
     write_drive(Path("in"), 3, SMALL)
     s3.put("in", "scans/in", recursive=True)
+    s3.call_s3("put_object", Bucket="scans", Key="in/")  # as a console's "create folder" does
     lpcm("encode", "in", "-o", "local.lpcm")
     lpcm("encode", "s3://scans/in", "-o", "s3://scans/a.lpcm")
     assert s3.cat("scans/a.lpcm") == Path("local.lpcm").read_bytes()

@@ -8,6 +8,7 @@ from .files.poses import pose_lines
 from .progress import Progress
 from .simulator import SimulatedSensor, simulate_drive
 
+DRIVE, STORED, RESTORED = "drive", "demo.lpcm", "restored"
 SENSOR = SimulatedSensor(lasers=64, firings=2000, elevations_deg=(2, -24.8), order="laser", uneven=True)
 
 
@@ -25,9 +26,9 @@ def write_drive(folder: Path, count: int, sensor: SimulatedSensor = SENSOR) -> N
 
 def run_demo(folder: Path, count: int, progress: Progress) -> tuple[int, bool]:
     """Fill `folder` with a drive, its LPCM file and a restored copy. Returns its size, and if the copy is exact."""
-    drive, restored = folder / "drive", folder / "restored"
+    drive, stored, restored = (folder / name for name in (DRIVE, STORED, RESTORED))
     write_drive(drive, count)
-    size = encode(drive, folder / "drive.lpcm", progress=progress)
-    decode(folder / "drive.lpcm", restored, progress=progress)
+    size = encode(drive, stored, progress=progress)
+    decode(stored, restored, progress=progress)
     files = [path for path in drive.rglob("*") if path.is_file()]
     return size, all(path.read_bytes() == (restored / path.relative_to(drive)).read_bytes() for path in files)

@@ -51,6 +51,8 @@ def difference(original: Scan, decoded: Scan, stored: StoredTrack, fields: Seque
     (schema, _, before), (_, _, after) = flatten(original.points), flatten(decoded.points)
     if (kept := schema.kept(fields)) is not None:
         before = select(before, kept)
+    if missing := [name for name in before.dtype.names or () if name not in (after.dtype.names or ())]:
+        return f"the file lacks {', '.join(missing)}; if --fields asked for that, give it here too"
     if before.dtype != after.dtype or len(before) != len(after):
         return f"{len(before)} points of {before.dtype.names} are stored as {len(after)} of {after.dtype.names}"
     if (original.name, original.header, original.trailer) != (decoded.name, decoded.header, decoded.trailer):

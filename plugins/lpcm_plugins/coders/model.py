@@ -25,9 +25,9 @@ INTEGERS = 16
 (VALUE, LIVE, GUIDED, RESIDUAL, ANCHORS, CONTEXT, PREDICTED, UP) = _offsets(INTEGERS)[:8]
 (VALUE1, VALUE2, JUMPED_FROM, SIZE1, SIZE2, SIZE3, MEAN_SIZE, HISTORY) = _offsets(INTEGERS)[8:]
 # float32 variables: the three latest slopes, the four other features, their seven weights, and the step's sums.
-REALS = 19
+REALS = 18
 (SLOPE1, SLOPE2, SLOPE3, X3, X4, X5, X6, W0, W1, W2, W3, W4, W5, W6) = _offsets(REALS)[:14]
-(SCALE, SUM, ENERGY, GAIN, STEEP) = _offsets(REALS)[14:]
+(SCALE, SUM, ENERGY, GAIN) = _offsets(REALS)[14:]
 HINT_REALS = 5  # for each guide or earlier plane: two features, their weights, and its mean slope
 
 HIT, GAP, JUMP = 1, 2, 4  # bits of HISTORY, which moves up by 4 at each step

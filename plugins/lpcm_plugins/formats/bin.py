@@ -30,13 +30,11 @@ def _usual(name: str) -> str:
 
 def _check_width(values: np.ndarray, width: int) -> None:
     """Refuse floats that clearly repeat with another period: a size that divides evenly may be chance."""
-    exponents = (values[:6720].view(np.uint32) >> 23 & 255).clip(115, 140).astype(float)
-    if len(exponents) < 840:
+    exponents = (values[len(values) // 2 :][:8000].view(np.int32) >> 23 & 255).clip(115, 140)
+    if len(exponents) < 420:
         return
-    spreads = {
-        n: exponents[: len(exponents) // n * n].reshape(-1, n).std(axis=0).mean() for n in (width, 3, 4, 5, 6, 7)
-    }
-    other = min(spreads, key=spreads.__getitem__)
+    spreads = {n: np.abs(exponents[n:] - exponents[:-n]).mean() for n in (width, 3, 4, 5, 6, 7)}
+    other = next(n for n, spread in spreads.items() if spread <= 1.3 * min(spreads.values()))  # 3 rather than 6
     if spreads[other] < 0.7 * spreads[width]:
         raise LpcmError(f"it seems to have {other} floats a point, not {width}; {ADVICE}")
 

@@ -18,6 +18,7 @@ from lpcm_core.schema import AXES
 from .casting import cast, check_moves, in_metres, same_values, structured, widened
 
 FIRST_EVLR = struct.Struct("<235xQ")  # in a header of version 1.4
+BRIGHTEST = 65535
 BLOCK = 1 << 20  # points converted at once
 SCALES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 
@@ -159,6 +160,9 @@ def _convert(scan: Scan, path: Path, max_error: float) -> None:
         targets[name] = name if fits or name not in taken else f"source_{name}"
         if not fits:
             header.add_extra_dim(laspy.ExtraBytesParams(targets[name], np.dtype((widened(type.base), type.shape))))
+    shown = 0  # viewers colour by the standard field, so it gets a rounded copy
+    if targets.get("intensity") == "source_intensity" and not points.dtype["intensity"].shape:
+        shown = 1 if (points["intensity"] > 1).any() else BRIGHTEST
     with laspy.open(path, "w", header=header, do_compress=path.suffix.lower() != ".las") as writer:
         for block in _blocks(points):
             records = laspy.ScaleAwarePointRecord.zeros(len(block), header=header)
@@ -166,6 +170,8 @@ def _convert(scan: Scan, path: Path, max_error: float) -> None:
             records.return_number[:] = records.number_of_returns[:] = 1
             for name, target in targets.items():
                 records.array[target] = block[name]
+            if shown:
+                records.intensity = np.rint(np.nan_to_num(block["intensity"] * np.float64(shown))).clip(0, BRIGHTEST)
             writer.write_points(records)
 
 

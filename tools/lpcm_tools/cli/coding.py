@@ -118,7 +118,7 @@ def decode(
             executor=executor,
             progress=shown,
         )
-    print(f"{plural(count, 'scan')} in {printable(output)}, {time.perf_counter() - start:.1f} s")
+    print(f"{plural(count, 'scan')} in the folder {printable(output)}, {time.perf_counter() - start:.1f} s")
 
 
 @app.command()
@@ -151,7 +151,16 @@ def verify(
             executor=executor,
             progress=shown,
         )
-    print(f"ok: {plural(count, 'scan')}" + (f", and all of {printable(against)} is in the file" if against else ""))
+    losses = {
+        f"moves of up to {1000 * (max_error or 0):g} mm": max_error,
+        f"fields other than {fields}": fields,
+        "the order of the points": reorder,
+        "other tracks": track is not None,
+        "what is no scan": scans_only or track is not None,
+    }
+    lost = "; ".join(loss for loss, allowed in losses.items() if allowed)
+    compared = f", and all of {against} is in the file" + f", except: {lost}" * bool(lost)
+    print(printable(f"ok: {plural(count, 'scan')}" + compared * bool(against)))
 
 
 @app.command()
@@ -182,14 +191,16 @@ def demo(
     force: o.Force = False,
 ) -> None:
     """Encode, decode and check a simulated drive."""
-    from ..demo import run_demo
-    from ..files.staging import staged_folder
+    from ..demo import STORED, run_demo
+    from ..files.staging import check_free, staged_folder
 
+    if output:
+        check_free(f"{output.rstrip('/')}/{STORED}", force)
     start = time.perf_counter()
     note(f"Simulating {plural(scans, 'scan')} of a 64-laser sensor in a street. This data is synthetic.")
     with staged_folder(output, force) if output else tempfile.TemporaryDirectory() as folder:
         size, exact = run_demo(Path(folder), scans, shown)
         if not exact:
             raise LpcmError("the restored drive differs from the original")
-        _report(Path(folder, "drive.lpcm"), size, time.perf_counter() - start)
-    print("The synthetic drive came back byte for byte. Next: lpcm encode YOUR_SCANS -o scans.lpcm")
+        _report(Path(folder, STORED), size, time.perf_counter() - start)
+    print("The synthetic drive came back byte for byte. For your own scans, the command is `encode`.")

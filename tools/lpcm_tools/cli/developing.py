@@ -36,7 +36,10 @@ def bench(
     workers: Annotated[int, typer.Option(min=1, metavar="N", help="LPCM's threads. The peers use one.")] = 1,
     paper: Annotated[bool, typer.Option("--paper", help="Run the published scheme's experiments.")] = False,
     calls: Annotated[bool, typer.Option("--calls", help="Time every command and API call.")] = False,
-    plot: Annotated[str | None, o.text_option("PNG", "Draw rate against distortion, and size against speed.")] = None,
+    plot: Annotated[
+        str | None,
+        typer.Option(parser=o.png, metavar="PNG", help="Draw rate against distortion, and size against speed."),
+    ] = None,
     caption: Annotated[str, o.text_option("TEXT", "A line under the plot, such as the data's credit.")] = "",
     json: o.Json = False,
     force: o.Force = False,

@@ -16,7 +16,8 @@ app.add_typer(plugins, name="plugins")
 
 
 def _print_track(track: "TrackSummary") -> None:
-    print(f"\ntrack {printable(repr(track.name))}: {plural(track.scans, 'scan')}, {plural(track.points, 'point')}")
+    name = printable(track.name) or "(top folder)"
+    print(f"\ntrack {name}: {plural(track.scans, 'scan')}, {plural(track.points, 'point')}")
     bound = f"within {1000 * track.max_error_m:g} mm" if track.max_error_m else "lossless"
     facts = [
         ("size", f"{size_text(track.bytes)}, {8 * track.bytes / max(track.points, 1):.2f} bpp"),

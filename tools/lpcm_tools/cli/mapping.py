@@ -95,7 +95,7 @@ def map_command(
 @app.command()
 def view(
     file: o.File,
-    output: o.Output,
+    output: Annotated[str, typer.Option("--output", "-o", parser=o.png, metavar="PNG", help="Where to write.")],
     scan: Annotated[int | None, typer.Option(metavar="N", help="Show this scan's insides, not the map.")] = None,
     bbox: Box = None,
     frames: o.Frames = None,

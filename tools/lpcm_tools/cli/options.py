@@ -29,6 +29,12 @@ def span(text: str) -> slice:
     return slice(start, stop, step) if found[2] else slice(start, (start or 0) + 1 or None)
 
 
+def png(path: str) -> str:
+    if not path.lower().endswith(".png"):
+        raise typer.BadParameter(f"the picture is a PNG, so {path!r} must end in .png")
+    return path
+
+
 def names(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 

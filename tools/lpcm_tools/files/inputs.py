@@ -96,6 +96,9 @@ class Contents:
         """Of the files that were not read as scans."""
         for refusal in self._refusals:
             log.warning("%s; it is %s", refusal, "left out" if self._wishes.scans_only else "kept as an attachment")
+        for pattern in self._wishes.attach:
+            if not any(PurePosixPath(name).match(pattern) for name in self.tree.sizes):
+                log.warning("--attach %s matches no file", pattern)
         left = (name for name in self.tree.sizes if name not in self._used and name.lower().endswith(".label"))
         if self._wishes.reorder and not self._wishes.scans_only and (name := next(left, None)):
             raise LpcmError(f"{name} is not in a labels folder beside a velodyne one, so --reorder would break it")

@@ -17,6 +17,7 @@ from . import labels
 from .staging import relative
 
 NUSCENES_FIELDS = ("x", "y", "z", "intensity", "ring")
+ONLY_RESTORED = ("db3",)  # a new ROS 2 bag is MCAP
 
 log = logging.getLogger("lpcm")
 
@@ -24,11 +25,12 @@ log = logging.getLogger("lpcm")
 def format_named(name: str) -> tuple[Plugin, str]:
     """The plugin and the suffix for an id or a suffix, such as "laz"."""
     suffix = f".{name.lower().lstrip('.')}"
-    for plugin in installed("format"):
+    plugins = [plugin for plugin in installed("format") if plugin.id not in ONLY_RESTORED]
+    for plugin in plugins:
         if suffix in plugin.suffixes or name == plugin.id:
             return plugin, suffix if suffix in plugin.suffixes else next(iter(plugin.suffixes), suffix)
-    known = ", ".join(suffix[1:] for plugin in installed("format") for suffix in plugin.suffixes)
-    raise LpcmError(f"there is no format {name!r}; choose from {known}")
+    known = ", ".join(suffix[1:] for plugin in plugins for suffix in plugin.suffixes)
+    raise LpcmError(f"there is no format {name!r} to write; choose from {known}")
 
 
 class Folder:

@@ -39,6 +39,8 @@ def _same(first: Location, second: Location) -> bool:
 
 def check_free(target: Location, force: bool, inputs: Iterable[Location] = ()) -> None:
     """Refuse to write a file over an input, over a folder, or without `force` over anything."""
+    if str(target).endswith(("/", os.sep)):
+        raise LpcmError(f"{target} is a folder; name a file in it")
     if is_url(target):
         with remote_errors(target):
             files, path = filesystem(str(target))

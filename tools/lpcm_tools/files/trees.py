@@ -70,6 +70,8 @@ class RemoteTree(Tree):
         self._folder = tempfile.TemporaryDirectory()
         with remote_errors(url):
             self._files, path = filesystem(url)
+            if url.lower().startswith("http") and url.endswith("/"):
+                raise LpcmError(f"{url}: HTTP cannot list a folder; name one file")
             self.alone = self._files.isfile(path)
             found = {path: self._files.info(path)} if self.alone else self._files.find(path, detail=True)
         if not found:
@@ -77,6 +79,7 @@ class RemoteTree(Tree):
         self._base = path.rpartition("/")[0] if self.alone else path.rstrip("/")
         self.root = Path(self._folder.name, "remote", "input", "tree")  # files are sought up to three folders above
         self._list({name[len(self._base) + 1 :]: entry["size"] or 0 for name, entry in found.items()})
+        self.sizes.pop("", None)  # the object that a store keeps for the folder itself
         if unsafe := [name for name in self.sizes if {"", ".."} & set(name.removesuffix("/").split("/"))]:
             raise LpcmError(f"{url} holds the name {unsafe[0]!r}, which no file can have")
         self._fetch([name for name, size in self.sizes.items() if name.endswith(SIDE_FILES) and size < 1 << 26])

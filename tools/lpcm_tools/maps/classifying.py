@@ -13,7 +13,7 @@ from lpcm_core.weights import read_weights
 from lpcm_core.writer import prepared
 from lpcm_plugins.predictors.segmenter import NAME, Kind, Segmenter
 
-NEVER_CLASSIFIED, UNCLASSIFIED, GROUND, VEGETATION, BUILDING, VEHICLE = 0, 1, 2, 5, 6, 64  # LAS codes; 64 is a user's
+UNCLASSIFIED, GROUND, VEGETATION, BUILDING, VEHICLE = 1, 2, 5, 6, 64  # LAS codes; 64 is a user's
 CODES = {Kind.GROUND: GROUND, Kind.BUILDING: BUILDING, Kind.VEGETATION: VEGETATION, Kind.VEHICLE: VEHICLE}
 RAY_ERROR_M = 0.01
 
