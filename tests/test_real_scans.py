@@ -116,10 +116,7 @@ def test_odometry_agrees_with_oxts(data):
     assert np.median(np.linalg.norm(steps[0] - steps[1], axis=1)) < 0.1  # of steps of 1.1 m
 
 
-GAINS = {"vlp16": 0.05, "hdl32": 0.05, "argoverse": 0.05, "hesai40-dual": 0.04, "ouster64-mcap": 0.04}
-
-
-@pytest.mark.parametrize("name", GAINS)
+@pytest.mark.parametrize("name", ["vlp16", "hdl32", "argoverse", "hesai40-dual", "ouster64-mcap"])
 def test_best_gains_on_sensors_that_it_never_saw(data, name):
     scans = list(read_scans(data / name))
     blobs = (
@@ -127,7 +124,7 @@ def test_best_gains_on_sensors_that_it_never_saw(data, name):
         written(scans, "best", 0.002, fields="x,y,z", coder="neural"),
     )
     fast, best = (np.ptp(Reader(io.BytesIO(blob)).archive.index.gops[["offset", "end"]].tolist()) for blob in blobs)
-    assert best < (1 - GAINS[name]) * fast
+    assert best < 0.95 * fast
 
 
 def test_a_nuscenes_scan_under_another_name_is_not_taken_for_kitti(data, lpcm):

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from lpcm_core.contracts import Role
+from lpcm_core.contracts import Context, Grid, Role
 from lpcm_core.errors import LpcmError
 from lpcm_plugins.coders import mixture, neural
 from lpcm_plugins.coders.costs import cell_bits
@@ -20,6 +21,7 @@ from .designs import field_design, range_design
 from .layers import Form, Model, scaled
 
 BATCH, MOST_SCANS, VALUES_A_PLANE = 4096, 64, 30_000  # scans of each input
+VARIANTS, VALUES_A_VARIANT = 3, 6000
 HIDDEN = {"range": (96, 48, 32), "field": (64, 36, 24)}
 # One set of weights serves every bound and every kind of frame, so each input is seen in several ways.
 RANGE_PASSES: list[dict[str, Any]] = [
@@ -32,6 +34,28 @@ RANGE_PASSES: list[dict[str, Any]] = [
 FIELD_PASSES: list[dict[str, Any]] = [{"max_error": bound, "inter": "none"} for bound in (0, 0, 0, 0.005)]
 
 Examples = tuple[np.ndarray, np.ndarray]
+
+
+def _as_another_sensor(plane: np.ndarray, context: Context, random: np.random.Generator) -> tuple[np.ndarray, Context]:
+    """An image mirrored, thinned and given another step, so that a network cannot know its sensors by heart."""
+    assert context.grid and context.mask is not None
+    rows, columns = random.choice([1, 1, 2, 3], 2) * random.choice([1, -1], 2)
+
+    def view(values: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(values[..., ::rows, ::columns])
+
+    if context.role != Role.RANGE:  # a field's zero and its unit are arbitrary
+        zero = random.choice([0, random.choice(plane[context.mask])])
+        plane = np.rint((plane - zero) * random.choice([1, -1, random.uniform(0.1, 1)])).astype(np.int32) * context.mask
+    return view(plane), replace(
+        context,
+        shape=view(plane).shape,
+        mask=view(context.mask),
+        guides=[*map(view, context.guides)],
+        earlier=[*map(view, context.earlier)],
+        grid=Grid(view(context.grid.mask), context.grid.step_m * 2 ** random.uniform(-1, 1)),
+        ranges=None if context.ranges is None else view(context.ranges),
+    )
 
 
 def _tail(distance: torch.Tensor) -> torch.Tensor:
@@ -74,6 +98,11 @@ class CoderTask:
     def exported(self, model: Model) -> bytes:
         return PlaneModel.pack(self._design, model.network())
 
+    def _sample(self, plane: np.ndarray, context: Context, size: int, random: np.random.Generator) -> Examples:
+        features, truths = neural.examples(self._design, plane, context)
+        chosen = random.permutation(len(truths))[:size]
+        return features[chosen], truths[chosen]
+
     def examples(self, inputs: Sequence[str], seed: int) -> Examples:
         random, found, ranges = np.random.default_rng(seed), [], self._name == "range"
         for input in inputs:
@@ -83,11 +112,13 @@ class CoderTask:
                     for plane, context in seen.planes:
                         if context.grid is None or context.mask is None or (context.role == Role.RANGE) != ranges:
                             continue
-                        if (count := context.mask.sum()) > 2000 and neural.FEWEST_BITS < cell_bits(
-                            plane, context
-                        ).sum() / count < 12:
-                            chosen = random.permutation(count)[:VALUES_A_PLANE]
-                            found.append([each[chosen] for each in neural.examples(self._design, plane, context)])
+                        count = context.mask.sum()
+                        if count > 2000 and neural.FEWEST_BITS < cell_bits(plane, context).sum() / count < 12:
+                            found.append(self._sample(plane, context, VALUES_A_PLANE, random))
+                            for _ in range(VARIANTS):
+                                found.append(
+                                    self._sample(*_as_another_sensor(plane, context, random), VALUES_A_VARIANT, random)
+                                )
         if not found:
             raise LpcmError(f"the inputs have no {self._name} images to learn from")
         features, truths = map(np.concatenate, zip(*found))
