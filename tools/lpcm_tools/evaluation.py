@@ -4,6 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,40 +35,47 @@ class Evaluation:
     decoded_entropy: float
 
 
-def nearest_distances(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From each point of one cloud to the other cloud, both ways."""
+def _tree(xyz: np.ndarray) -> Any:
     from scipy.spatial import KDTree
 
-    return KDTree(second, balanced_tree=False).query(first)[0], KDTree(first, balanced_tree=False).query(second)[0]
+    return KDTree(xyz, balanced_tree=False, compact_nodes=False)
+
+
+def _distinct(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each place once, and its count. Many points may stand for no return, and a tree of those takes quadratic time."""
+    records = np.ascontiguousarray(xyz, np.float64).view("V24").ravel()
+    _, firsts, counts = np.unique(records, return_index=True, return_counts=True)
+    order = np.argsort(firsts)  # neighbours stay together, which speeds up queries
+    return xyz[firsts[order]], counts[order]
+
+
+def nearest_distances(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From each point of one cloud to the other cloud, both ways."""
+    return _tree(_distinct(second)[0]).query(first)[0], _tree(_distinct(first)[0]).query(second)[0]
 
 
 def renyi_entropy(xyz: np.ndarray, kernel: float) -> float:
     """-log of the integral of the squared density, with a Gaussian of standard deviation `kernel` on each point."""
-    from scipy.spatial import KDTree
-
-    places, counts = np.unique(xyz, axis=0, return_counts=True)  # many points may stand for no return, all in one place
-    chosen = np.arange(0, len(xyz), -(-len(xyz) // ENTROPY_POINTS))
-    centres, shares = np.unique(xyz[chosen], axis=0, return_counts=True)
-    width = math.sqrt(2) * kernel
-    pairs = KDTree(centres).sparse_distance_matrix(KDTree(places), KERNEL_REACH * width, output_type="ndarray")
+    chosen = xyz[:: -(-len(xyz) // ENTROPY_POINTS)]
+    (places, counts), (centres, shares), width = _distinct(xyz), _distinct(chosen), math.sqrt(2) * kernel
+    pairs = _tree(centres).sparse_distance_matrix(_tree(places), KERNEL_REACH * width, output_type="ndarray")
     total = (shares[pairs["i"]] * counts[pairs["j"]] * np.exp(-0.5 * (pairs["v"] / width) ** 2)).sum()
     return -math.log(total / (len(chosen) * len(xyz) * (2 * math.pi * width**2) ** 1.5))
 
 
-def _squares(original: np.ndarray, decoded: np.ndarray) -> np.ndarray:
-    """(2, 2) sums, from the original and from the decoded cloud: of squared distances, and of those along normals."""
-    from scipy.spatial import KDTree
-
-    tree = KDTree(original)
+def _gaps(original: np.ndarray, decoded: np.ndarray) -> list[np.ndarray]:
+    """For the original and for the decoded cloud, (2, N): each point's distance to the other, and along the normal."""
+    if np.array_equal(original, decoded):
+        return [np.zeros((2, len(original)))] * 2
+    (original, counts), (decoded, decoded_counts) = _distinct(original), _distinct(decoded)
+    tree = _tree(original)
     around = original[tree.query(original, range(1, min(NEIGHBOURS, len(original)) + 1), workers=-1)[1]]
     around -= around.mean(axis=1, keepdims=True)
     normals = np.linalg.eigh(around.swapaxes(1, 2) @ around)[1][:, :, 0]
-    nearest = tree.query(decoded, workers=-1)[1]
-    ways = [
-        (decoded[KDTree(decoded).query(original, workers=-1)[1]] - original, normals),
-        (decoded - original[nearest], normals[nearest]),
-    ]
-    return np.array([[(gaps**2).sum(), ((gaps * normals).sum(axis=1) ** 2).sum()] for gaps, normals in ways])
+    (there, found), (back, nearest) = _tree(decoded).query(original, workers=-1), tree.query(decoded, workers=-1)
+    along = ((decoded[found] - original) * normals).sum(axis=1)
+    along_back = ((decoded - original[nearest]) * normals[nearest]).sum(axis=1)
+    return [np.repeat([there, along], counts, axis=1), np.repeat([back, along_back], decoded_counts, axis=1)]
 
 
 def evaluate(
@@ -94,10 +102,11 @@ def evaluate(
         if len(before):
             errors = np.linalg.norm(before - after, axis=1) if len(before) == len(after) else np.array([np.nan])
             moves.append((errors.max(), errors @ errors))
-            distances = nearest_distances(before, after)
-            finite, squares = finite + np.array([len(before), len(after)]), squares + _squares(before, after)
-            nearest += [each.sum() for each in distances]
-            farthest = max(farthest, *(float(each.max()) for each in distances))
+            ways = _gaps(before, after)
+            finite += [len(before), len(after)]
+            squares += [[gaps @ gaps for gaps in way] for way in ways]
+            nearest += [distances.sum() for distances, _ in ways]
+            farthest = max(farthest, *(float(distances.max()) for distances, _ in ways))
             diagonal = max(diagonal, float(np.linalg.norm(np.ptp(before, axis=0))))
             entropies.append([renyi_entropy(xyz, kernel) for xyz in (before, after)])
     if not entropies:

@@ -1,5 +1,6 @@
 """The `lpcm` command. Each command is a thin layer that imports what it needs when it runs."""
 
+import gc
 import logging
 import os
 import signal
@@ -76,4 +77,6 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged output is removed
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers are LPCM's own threads
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or the interpreter ends by searching all of numba's objects, which takes 0.3 s
+    sys.exit(status)
