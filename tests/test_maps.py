@@ -124,6 +124,12 @@ def test_metrics_of_a_shifted_plane(lpcm):
     assert "infinite" in lpcm("eval", "a.npy", "a.npy")
 
 
+def test_points_that_share_a_place_each_count(lpcm):
+    np.save("a.npy", np.array([[0.0, 0, 0]] * 3 + [[5, 0, 0]]))
+    np.save("b.npy", np.array([[0.0, 0, 1]] * 3 + [[5, 0, 0]]))
+    assert json.loads(lpcm("eval", "a.npy", "b.npy", "--json"))["symmetric_nearest"] == pytest.approx(0.75)
+
+
 def test_the_entropy_of_a_gaussian_cloud():
     xyz = np.random.default_rng(0).normal(0, 1, (4000, 3))
     assert renyi_entropy(xyz, 0.3) == pytest.approx(1.5 * math.log(4 * math.pi * (1 + 0.3**2)), abs=0.06)
