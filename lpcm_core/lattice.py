@@ -48,9 +48,8 @@ class Lattice:
     def share(self, values: np.ndarray) -> float:
         """The share of `values` that the lattice gives exactly, in their own type."""
         with np.errstate(all="ignore"):
-            return np.count_nonzero(self.values(self.indices(values)).astype(values.dtype) == values) / max(
-                values.size, 1
-            )
+            exact = self.values(self.indices(values)).astype(values.dtype) == values
+        return int(np.count_nonzero(exact)) / max(exact.size, 1)
 
     def pack(self, packer: Packer) -> Packer:
         terms = (self.multiplier, self.divisor, self.offset)

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from lpcm_conformance.runner import REFUSED
 from lpcm_core.errors import LpcmError
 from lpcm_core.reader import Reader
 from lpcm_core.schema import flatten
@@ -31,4 +32,4 @@ if __name__ == "__main__":
             Path(sys.argv[2], name).write_bytes(data)
     except LpcmError as fault:
         print(fault, file=sys.stderr)
-        sys.exit(3)
+        sys.exit(REFUSED)

@@ -8,7 +8,7 @@ from .files.poses import pose_lines
 from .progress import Progress
 from .simulator import SimulatedSensor, simulate_drive
 
-DRIVE, STORED, RESTORED = "drive", "demo.lpcm", "restored"
+STORED = "demo.lpcm"
 SENSOR = SimulatedSensor(lasers=64, firings=2000, elevations_deg=(2, -24.8), order="laser", uneven=True)
 
 
@@ -26,7 +26,7 @@ def write_drive(folder: Path, count: int, sensor: SimulatedSensor = SENSOR) -> N
 
 def run_demo(folder: Path, count: int, progress: Progress) -> tuple[int, bool]:
     """Fill `folder` with a drive, its LPCM file and a restored copy. Returns its size, and if the copy is exact."""
-    drive, stored, restored = (folder / name for name in (DRIVE, STORED, RESTORED))
+    drive, stored, restored = folder / "drive", folder / STORED, folder / "restored"
     write_drive(drive, count)
     size = encode(drive, stored, progress=progress)
     decode(stored, restored, progress=progress)

@@ -10,6 +10,7 @@ from lpcm_core import limits
 from lpcm_core.contracts import HOLE
 from lpcm_core.jit import i32, inline, kernel
 
+from ..networks.companding import ONE_BITS
 from .tokens import ABOVE, ADAPTIVE, BEFORE, GUIDE, NO_CONTEXT, TOKENS
 
 STRIDE = limits.GRID_ROWS + 48
@@ -33,7 +34,6 @@ HINT_REALS = 5  # for each guide or earlier plane: two features, their weights, 
 HIT, GAP, JUMP = 1, 2, 4  # bits of HISTORY, which moves up by 4 at each step
 MEAN_RISE, SIZE_RISE = 640, 896  # a jump counts as no more than this above the mean size
 F = np.float32
-ONE_BITS = 127 << 23
 
 
 def new_state(hints: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

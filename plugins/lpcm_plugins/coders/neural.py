@@ -11,6 +11,7 @@ from lpcm_core.errors import require
 from lpcm_core.jit import kernel
 from lpcm_core.wire import Cursor, Packer
 
+from ..networks.companding import ONE_BITS
 from ..networks.products import FEWEST_COLUMNS
 from ..networks.runtime import Dense, run_dense
 from ..networks.weights import shipped
@@ -118,7 +119,7 @@ def examples(design: Design, plane: np.ndarray, context: Context) -> tuple[np.nd
         plane, rows, columns = taps
         return p.planes[plane, steps + STEP_REACH + columns + LAG * rows, lanes + ROW_REACH + rows]
 
-    predicted, scales = at((_PREDICTED, 0, 0)), ((at((_MEAN, 0, 0)) << 15) + (127 << 23)).view(np.float32)
+    predicted, scales = at((_PREDICTED, 0, 0)), ((at((_MEAN, 0, 0)) << 15) + ONE_BITS).view(np.float32)
     anchors = [
         np.where((values := at(taps)) == np.iinfo(np.int32).min, 0, values - predicted) for taps in design.anchors
     ]

@@ -10,7 +10,7 @@ from lpcm_core.errors import require
 from lpcm_core.jit import i32, kernel, slicer
 from lpcm_core.wire import Cursor, Packer
 
-from ..networks.companding import companded
+from ..networks.companding import ONE_BITS, companded
 from ..networks.runtime import Dense, dense
 from ..networks.weights import MOST_CHANNELS, ONE, Network, pack_network, unpack_network
 from .wavefront import LAG, skewed, wave_shape
@@ -93,7 +93,7 @@ def planes_for(context: Context) -> np.ndarray:
     for plane, values in known.items():
         inner[plane] = skewed(values, np.full((steps, lanes), 0 if plane == Plane.LIVE else HOLE, np.int32))
     step = np.clip(context.grid.step_m * 256, 2.0**-8, 2.0**8)
-    planes[Plane.STEP] = int(F(step).view(np.int32)) - (127 << 23) >> 15
+    planes[Plane.STEP] = int(F(step).view(np.int32)) - ONE_BITS >> 15
     inner[Plane.ROW] = 512 * np.arange(lanes) // lanes
     return planes
 

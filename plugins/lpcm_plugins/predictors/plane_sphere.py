@@ -124,11 +124,8 @@ class PlaneSphere:
             r: saved[cells].sum() - 8 * len(Packer().integers(shape)) - CONTOUR_BITS
             for r, (shape, cells) in found.items()
         }
-        kept = sorted(
-            sorted((region for region in gains if gains[region] > 0 or self._always), key=gains.__getitem__)[
-                -MOST_REGIONS:
-            ]
-        )
+        paying = [region for region in gains if gains[region] > 0 or self._always]
+        kept = sorted(sorted(paying, key=gains.__getitem__)[-MOST_REGIONS:])
         numbers, side = np.zeros(len(kinds) + 1, np.uint8), Packer().count(BLOCK[0]).count(BLOCK[1]).count(len(kept))
         for number, region in enumerate(kept, 1):
             numbers[region] = number

@@ -11,7 +11,7 @@ from lpcm_core.errors import LpcmError
 
 from ..progress import shown
 from . import options as o
-from .printing import note, plural, print_json, printable, size_text
+from .printing import note, plural, print_json, printable, size_text, track_label
 
 app = typer.Typer()
 
@@ -21,9 +21,7 @@ def _report(file: str | Path, original: int, seconds: float) -> None:
 
     summary = summarise(file, sampled_gops=0)
     for track in summary.tracks if len(summary.tracks) + bool(summary.attachments) > 1 else ():
-        note(
-            f"track {printable(track.name) or '(top folder)'}: {plural(track.scans, 'scan')}, {size_text(track.bytes)}"
-        )
+        note(f"track {track_label(track.name)}: {plural(track.scans, 'scan')}, {size_text(track.bytes)}")
     if summary.attachments:
         sizes = f"{size_text(summary.attachment_bytes)} to {size_text(summary.attachment_stored_bytes)}"
         note(f"{plural(summary.attachments, 'attachment')}: {sizes}")

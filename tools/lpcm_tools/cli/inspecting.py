@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from . import options as o
-from .printing import note, plural, print_json, print_table, printable, size_text
+from .printing import note, plural, print_json, print_table, printable, size_text, track_label
 
 if TYPE_CHECKING:
     from ..summary import TrackSummary
@@ -16,7 +16,7 @@ app.add_typer(plugins, name="plugins")
 
 
 def _print_track(track: "TrackSummary") -> None:
-    name = printable(track.name) or "(top folder)"
+    name = track_label(track.name)
     print(f"\ntrack {name}: {plural(track.scans, 'scan')}, {plural(track.points, 'point')}")
     bound = f"within {1000 * track.max_error_m:g} mm" if track.max_error_m else "lossless"
     facts = [

@@ -35,8 +35,10 @@ def png(path: str) -> str:
     return path
 
 
-def names(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+def names(text: str | None) -> tuple[str, ...] | None:
+    from lpcm_core.schema import field_names  # it needs numpy, which --help does not
+
+    return field_names(text)
 
 
 def length_option(help: str) -> Any:

@@ -11,6 +11,10 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
+def track_label(name: str) -> str:
+    return printable(name) or "(top folder)"
+
+
 def note(message: str) -> None:
     print(message, file=sys.stderr)
 

@@ -79,13 +79,16 @@ class Output:
         in_order = not (self.converted and self.suffix == ".npy") or names == sorted(names)
         if all(stored) and len(set(names)) == len(names) and in_order and ":" not in self.track.format:
             return names
-        folder, width = relative(self.track.name.replace(":/", "/") or "x"), max(6, len(str(len(names))))
-        folder = folder if self.track.name else PurePosixPath()
-        return [folder / f"{number:0{width}}{self.suffix}" for number in range(len(names))]
+        width = max(6, len(str(len(names))))
+        return [self._folder / f"{number:0{width}}{self.suffix}" for number in range(len(names))]
+
+    @property
+    def _folder(self) -> PurePosixPath:
+        return relative(self.track.name.replace(":/", "/")) if self.track.name else PurePosixPath()
 
     @property
     def recording_name(self) -> PurePosixPath:
-        return PurePosixPath("_".join(relative(self.track.name.replace(":/", "/") or "scans").parts) + self.suffix)
+        return PurePosixPath(("_".join(self._folder.parts) or "scans") + self.suffix)
 
 
 def write_scans(

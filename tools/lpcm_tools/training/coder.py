@@ -1,7 +1,7 @@
 """Trains the neural coder's networks to give each value a likely distribution."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +34,19 @@ RANGE_PASSES: list[dict[str, Any]] = [
 FIELD_PASSES: list[dict[str, Any]] = [{"max_error": bound, "inter": "none"} for bound in (0, 0, 0, 0.005)]
 
 Examples = tuple[np.ndarray, np.ndarray]
+
+
+def _images(input: str, ranges: bool) -> Iterator[tuple[np.ndarray, Context]]:
+    """The input's images of ranges, or of fields, that are worth learning from."""
+    scans = [scan for scan, _ in zip(read_scans(input), range(MOST_SCANS))]
+    for options in RANGE_PASSES if ranges else FIELD_PASSES:
+        coded = as_coded(scans, **{"inter": "pose-warp", "fields": "x,y,z" if ranges else None} | options)
+        for plane, context in (each for seen in coded for each in seen.planes):
+            if context.grid is None or context.mask is None or (context.role == Role.RANGE) != ranges:
+                continue
+            count = context.mask.sum()
+            if count > 2000 and neural.FEWEST_BITS < cell_bits(plane, context).sum() / count < 12:
+                yield plane, context
 
 
 def _as_another_sensor(plane: np.ndarray, context: Context, random: np.random.Generator) -> tuple[np.ndarray, Context]:
@@ -104,21 +117,11 @@ class CoderTask:
         return features[chosen], truths[chosen]
 
     def examples(self, inputs: Sequence[str], seed: int) -> Examples:
-        random, found, ranges = np.random.default_rng(seed), [], self._name == "range"
-        for input in inputs:
-            scans = [scan for scan, _ in zip(read_scans(input), range(MOST_SCANS))]
-            for options in RANGE_PASSES if ranges else FIELD_PASSES:
-                for seen in as_coded(scans, **{"inter": "pose-warp", "fields": "x,y,z" if ranges else None} | options):
-                    for plane, context in seen.planes:
-                        if context.grid is None or context.mask is None or (context.role == Role.RANGE) != ranges:
-                            continue
-                        count = context.mask.sum()
-                        if count > 2000 and neural.FEWEST_BITS < cell_bits(plane, context).sum() / count < 12:
-                            found.append(self._sample(plane, context, VALUES_A_PLANE, random))
-                            for _ in range(VARIANTS):
-                                found.append(
-                                    self._sample(*_as_another_sensor(plane, context, random), VALUES_A_VARIANT, random)
-                                )
+        random, found = np.random.default_rng(seed), []
+        for plane, context in (image for input in inputs for image in _images(input, self._name == "range")):
+            found.append(self._sample(plane, context, VALUES_A_PLANE, random))
+            for _ in range(VARIANTS):
+                found.append(self._sample(*_as_another_sensor(plane, context, random), VALUES_A_VARIANT, random))
         if not found:
             raise LpcmError(f"the inputs have no {self._name} images to learn from")
         features, truths = map(np.concatenate, zip(*found))

@@ -13,9 +13,7 @@ from ..motion import Clock, Motion, unmounted
 from ..placing import field_moments, first_moments, tracked_sample
 from .cones import Cones, moving_cones, still_cones, upright_mount
 from .lasers import MOST_LASERS, by_elevation, guesses, spin_of, time_field
-from .lattices import (
-    find_decimals,
-)
+from .lattices import by_row, find_decimals
 from .mounts import searched_mount
 
 FEWEST_POINTS = 4096
@@ -128,9 +126,8 @@ def find_lasers(cloud: Cloud, returns: np.ndarray) -> Lasers | None:
 
 def merged(lasers: Lasers, measured: np.ndarray) -> Lasers:
     """Groups that lie on one cone are one laser, such as its two echoes."""
-    order, sizes = np.argsort(lasers.rows, kind="stable"), np.bincount(lasers.rows + 1)
-    starts, sizes = np.cumsum(sizes)[:-1], sizes[1:]
-    x, y, z = measured[:, order[starts[:, None] + sizes[:, None] * np.arange(16) // 16], None]
+    groups = lasers.rows + 1  # 0 for the points of no laser
+    sizes, (x, y, z) = np.bincount(groups)[1:], measured[:, by_row(groups, lasers.count + 1, 16)[1:], None]
     slopes, intercepts = lasers.fit.cones
     near = np.abs(z - np.hypot(x, y) * slopes - intercepts) < np.clip(3 * lasers.fit.noise, 1e-5, 1.2e-3)
     hosts = (near.mean(axis=1) > 0.8) & ((slopes != 0) | (intercepts != 0))  # 0, 0 is a cone that was not fitted
