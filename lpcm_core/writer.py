@@ -224,29 +224,33 @@ class Writer:
             return
         scans, track.waiting = track.waiting, []
         try:
-            job = self._job(track, scans)
-            if alone and self._settings.thrifty:
-                plain = replace(self._settings, coder=self._settings.trial_coder, intra=(), inter=())
-                jobs = [job, replace(job, settings=plain, ids={**job.ids, **self._register([plain.coder.stored])})]
+            jobs = self._jobs(track, scans, alone)
+            if len(jobs) > 1:
                 self._enqueue(finished(min(self._workers.share(encode_gop, jobs), key=self._size)), self._add_gop)
             elif len(scans[0].scan.points) > CHUNK_POINTS:
-                self._enqueue(finished(encode_gop(job, self._workers.share)), self._add_gop)
+                self._enqueue(finished(encode_gop(jobs[0], self._workers.share)), self._add_gop)
             else:
-                self._enqueue(self._workers.submit(encode_gop, job), self._add_gop)
+                self._enqueue(self._workers.submit(encode_gop, jobs[0]), self._add_gop)
         except BaseException as fault:  # these scans are lost, so the file must never get a footer
             self._fault = fault
             raise
 
-    def _job(self, track: _OpenTrack, scans: Sequence[Pending]) -> GopJob:
+    def _jobs(self, track: _OpenTrack, scans: Sequence[Pending], alone: bool) -> list[GopJob]:
+        """The ways to code a GOP, of which the smallest is kept."""
         largest = max(len(pending.scan.points) for pending in scans)
         typical = next(pending for pending in scans if 2 * len(pending.scan.points) >= largest)
         sensor = track.keeper.sensor(typical.columns(self._settings), typical.schema)
         if not (track.template and track.template.data):
             track.template = Template((typical.scan.header + typical.scan.trailer)[:TEMPLATE_BYTES])
         settings = self._settings if typical.schema.others else self._settings.without_fields
-        ids = self._register(resources_of(track.stored, track.template, sensor, settings))
+        ways, jobs = [settings], []
+        if alone and settings.thrifty:  # the plain way comes first, so that its resources get the ids of `fast`
+            ways.insert(0, replace(settings, coder=settings.trial_coder, intra=(), inter=()))
+        for way in ways:
+            ids = self._register(resources_of(track.stored, track.template, sensor, way))
+            jobs.append(GopJob(scans, track.written, track.stored, track.template, sensor, way, ids))
         track.written += len(scans)
-        return GopJob(scans, track.written - len(scans), track.stored, track.template, sensor, settings, ids)
+        return jobs
 
     def _register(self, resources: Sequence[Resource]) -> dict[Resource, int]:
         """Ids for resources. Each is written only if a frame uses it."""

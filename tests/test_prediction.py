@@ -79,6 +79,11 @@ def test_the_segmenter_finds_the_ground_of_another_sensor():
     assert (found & true).sum() > 0.85 * (found | true).sum()
 
 
+def test_best_is_never_larger_than_fast_on_one_gop():
+    assert len(written(drive(2), preset="best")) <= len(written(drive(2)))
+    assert len(lpcm.compress(drive(1)[0].points, preset="best")) <= len(lpcm.compress(drive(1)[0].points))
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_best_carries_no_weights_where_they_do_not_pay(count):
     best, fast = (summarise(io.BytesIO(written(drive(count), preset))).tracks for preset in ("best", "fast"))
