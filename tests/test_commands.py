@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from lpcm_tools.demo import write_drive
@@ -102,3 +103,12 @@ def test_bench_measures_every_codec_after_a_real_decode(lpcm):
     assert list(rows) == ["LPCM fast", "LAZ", "Draco 10"]
     assert all(0.5 < row["max_error_mm"] < 2.01 for row in rows.values())
     assert rows["LPCM fast"]["bpp"] < rows["LAZ"]["bpp"]
+
+
+def test_bench_gets_what_reorder_saves(lpcm):
+    np.save("a.npy", np.random.default_rng(0).uniform(0, 1, (6000, 3)))
+    kept, free = (
+        json.loads(lpcm("bench", "a.npy", "--preset", "fast", "--max-error", "2mm", "--json", *options))[0]["bpp"]
+        for options in ([], ["--reorder"])
+    )
+    assert free < 0.8 * kept

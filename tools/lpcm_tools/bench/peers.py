@@ -47,8 +47,9 @@ def _grid_m(max_error: float) -> float:
 
 
 def lpcm(first: Scan, name: str, **options: Any) -> Codec:
-    """The sensor is fitted once, outside the timing."""
-    sensor = fit_sensor(first.points, options.get("max_error")) if first.track.scale == (1, 1, 1) else None
+    """The sensor is fitted once, outside the timing, unless that needs a scale or a free order."""
+    ahead = first.track.scale == (1, 1, 1) and not options.get("reorder")
+    sensor = fit_sensor(first.points, options.get("max_error")) if ahead else None
 
     def encode(scans: Sequence[Scan]) -> list[bytes]:
         with Writer(file := io.BytesIO(), sensor=sensor, **options) as writer:
