@@ -45,7 +45,7 @@ class Cloud:
     def __len__(self) -> int:
         return self.xyz.shape[1]
 
-    def subset(self, chosen: np.ndarray | slice) -> "Cloud":
+    def subset(self, chosen: np.ndarray | slice) -> Cloud:
         hints = {name: values[chosen] for name, values in self.hints.items()}
         xyz = self.xyz[:, chosen] if isinstance(chosen, slice) else self.xyz.take(chosen, axis=1)
         return replace(self, xyz=np.ascontiguousarray(xyz), hints=hints)
@@ -108,10 +108,10 @@ class Layout(Protocol):
     def holds(self, cloud: Cloud) -> bool:
         """Whether the model suits a later scan."""
 
-    def split(self, cloud: Cloud, planes: "PlaneWriter") -> Placement | None:
+    def split(self, cloud: Cloud, planes: PlaneWriter) -> Placement | None:
         """Write the planes of all the points that fit, or write nothing and return None."""
 
-    def join(self, count: int, planes: "PlaneReader") -> Placement:
+    def join(self, count: int, planes: PlaneReader) -> Placement:
         """Read the planes of `count` points."""
 
 

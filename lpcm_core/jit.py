@@ -2,13 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import event
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Casts for kernels, where an integer of any width is just an integer to the type checker.
 i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
@@ -37,7 +35,7 @@ class _FirstCompile(event.Listener):
 event.register("numba:compile", _FirstCompile())
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` to exact IEEE 754 arithmetic that releases the GIL, and cache it on disk."""
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
@@ -45,11 +43,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a helper that only kernels call, into their loops."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def slicer(function: Function) -> Function:
+def slicer[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that returns a slice, which a compiled function may not: its source is put in each caller's."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))

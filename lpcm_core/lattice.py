@@ -58,7 +58,7 @@ class Lattice:
         return packer.reals(term for term, stored in zip(terms, given) if stored)
 
     @classmethod
-    def unpack(cls, cursor: Cursor) -> "Lattice":
+    def unpack(cls, cursor: Cursor) -> Lattice:
         given = cursor.count(7)
         lattice = cls(*(cursor.reals(1)[0] if given >> i & 1 else default for i, default in enumerate((1.0, 1.0, 0.0))))
         require(lattice.divisor >= 1, "a lattice's divisor is below 1")

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .pipeline.decoder import GopDecoder
 
 
-def _decoder(*arguments: Any) -> "GopDecoder":
+def _decoder(*arguments: Any) -> GopDecoder:
     from .pipeline.decoder import GopDecoder  # numba is slow to import, and the tables do not need it
 
     return GopDecoder(*arguments)

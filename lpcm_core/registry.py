@@ -12,7 +12,7 @@ import pluggy
 
 from .errors import DamagedError, LpcmError
 
-Kind = Literal["format", "layout", "predictor", "coder"]
+type Kind = Literal["format", "layout", "predictor", "coder"]
 KINDS: tuple[Kind, ...] = ("format", "layout", "predictor", "coder")
 
 hookimpl = pluggy.HookimplMarker("lpcm")
@@ -75,7 +75,7 @@ class Chosen:
     parameters: Mapping[str, Any]
     instance: Any
 
-    def having(self, instance: Any) -> "Chosen":
+    def having(self, instance: Any) -> Chosen:
         return Chosen(self.plugin, self.parameters, instance)
 
     @functools.cached_property

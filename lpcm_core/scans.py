@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Triple = tuple[float, float, float]
+type Triple = tuple[float, float, float]
 
 
 @dataclass(frozen=True)

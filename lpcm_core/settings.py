@@ -14,7 +14,7 @@ from .registry import Chosen, choose
 from .schema import AXES, field_names
 from .weights import read_weights
 
-GopShape = Literal["ibp", "ibi", "low-delay"]
+type GopShape = Literal["ibp", "ibi", "low-delay"]
 
 ANY_CLOUD = "sequence"  # the layout that takes whatever the others leave
 TRIAL_CODER = "rans"  # the quick coder that ranks the encoder's choices
@@ -55,7 +55,7 @@ class Settings:
     thrifty: bool  # a track of one GOP is also coded without weights, and keeps the smaller
 
     @functools.cached_property
-    def without_fields(self) -> "Settings":
+    def without_fields(self) -> Settings:
         return replace(
             self, coder=self.coder.having(getattr(self.coder.instance, "without_fields", self.coder.instance))
         )
@@ -93,8 +93,8 @@ def make_settings(
     gop, shape = chosen["gop"], chosen["gop_shape"]
     if not isinstance(gop, int) or not 1 <= gop <= limits.GOP_FRAMES:
         raise LpcmError(f"a GOP holds 1 to {limits.GOP_FRAMES} scans, not {gop!r}")
-    if shape not in get_args(GopShape):
-        raise LpcmError(f"there is no GOP shape {shape!r}; choose from {', '.join(get_args(GopShape))}")
+    if shape not in get_args(GopShape.__value__):
+        raise LpcmError(f"there is no GOP shape {shape!r}; choose from {', '.join(get_args(GopShape.__value__))}")
     if max_error is not None and not (isinstance(max_error, numbers.Real) and 0 <= max_error < 1e6):
         raise LpcmError(f"the maximum error is a length in metres, from 0 to a million; not {max_error!r}")
     fields = field_names(fields)

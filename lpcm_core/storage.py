@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from .errors import LpcmError, missing_extra
 
-Location = str | os.PathLike[str] | BinaryIO
+type Location = str | os.PathLike[str] | BinaryIO
 
 PIPE_BLOCK = 1 << 20
 

@@ -11,7 +11,7 @@ _REAL = struct.Struct("<d")
 class Packer(bytearray):
     """Bytes that values are appended to."""
 
-    def count(self, value: int) -> "Packer":  # type: ignore[override]
+    def count(self, value: int) -> Packer:  # type: ignore[override]
         value = int(value)
         while value > 127:
             self.append(value & 127 | 128)
@@ -19,17 +19,17 @@ class Packer(bytearray):
         self.append(value)
         return self
 
-    def integers(self, values: Iterable[int]) -> "Packer":
+    def integers(self, values: Iterable[int]) -> Packer:
         for value in map(int, values):
             self.count(2 * value if value >= 0 else -2 * value - 1)
         return self
 
-    def reals(self, values: Iterable[float]) -> "Packer":
+    def reals(self, values: Iterable[float]) -> Packer:
         for value in values:
             self.extend(_REAL.pack(value))
         return self
 
-    def blob(self, data: bytes | bytearray) -> "Packer":
+    def blob(self, data: bytes | bytearray) -> Packer:
         self.count(len(data)).extend(data)
         return self
 

@@ -4,15 +4,13 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import LpcmError
 
-Result = TypeVar("Result")
-
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 class Workers:
@@ -38,12 +36,12 @@ class Workers:
             self._pool = (os.getpid(), ThreadPoolExecutor(self.count, "lpcm"))
         return self._pool[1]
 
-    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    def submit[Result](self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self._given:
             return self._given.submit(function, *arguments)
         return self._threads().submit(function, *arguments) if self.count > 1 else finished(function(*arguments))
 
-    def map(self, function: Callable[[Any], Result], jobs: Iterable[Any]) -> Iterator[Result]:
+    def map[Result](self, function: Callable[[Any], Result], jobs: Iterable[Any]) -> Iterator[Result]:
         """Results in order, with only a few jobs taken ahead."""
         running: deque[Future[Result]] = deque()
         try:
@@ -57,7 +55,7 @@ class Workers:
             for future in running:
                 future.cancel()
 
-    def share(self, function: Callable[[Any], Result], jobs: Iterable[Any]) -> Iterator[Result]:
+    def share[Result](self, function: Callable[[Any], Result], jobs: Iterable[Any]) -> Iterator[Result]:
         """`map` on this process's threads, for jobs that share its memory."""
         return self._threads().map(function, jobs) if self.count > 1 else map(function, jobs)
 
@@ -67,7 +65,7 @@ class Workers:
         self._pool = None
 
 
-def finished(result: Result) -> Future[Result]:
+def finished[Result](result: Result) -> Future[Result]:
     future: Future[Result] = Future()
     future.set_result(result)
     return future

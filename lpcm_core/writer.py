@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
 from types import TracebackType
-from typing import Any, Self, TypeVar, Unpack, cast
+from typing import Any, Self, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,8 +30,6 @@ from .workers import Workers, finished
 GOP_BYTES = 36 << 20  # a GOP of large scans ends early, which bounds memory
 CHUNK_TARGET = 1 << 20  # attachment bytes that are compressed together
 TEMPLATE_BYTES = 1 << 15  # Deflate looks no further back
-
-Method = TypeVar("Method", bound=Callable[..., None])
 
 
 def prepared(scan: Scan, settings: Settings) -> Pending:
@@ -67,11 +65,11 @@ class _OpenTrack:
     waiting: list[Pending] = field(default_factory=list)
 
 
-def _one_at_a_time(method: Method) -> Method:
+def _one_at_a_time[Method: Callable[..., None]](method: Method) -> Method:
     """Several threads may share a writer, such as one for each sensor."""
 
     @functools.wraps(method)
-    def locked(writer: "Writer", *arguments: Any, **options: Any) -> None:
+    def locked(writer: Writer, *arguments: Any, **options: Any) -> None:
         with writer._calls:
             method(writer, *arguments, **options)
 

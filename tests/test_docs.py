@@ -23,7 +23,9 @@ def test_the_examples_run(page, tmp_path, lpcm):
     for name, _, text in blocks:
         if name:
             save(name, text)
-    script = "".join(text for name, language, text in blocks if language == "python" and not name)
+    examples = [text for name, language, text in blocks if language == "python" and not name]
+    script = "".join(text for text in examples if "__main__" not in text)
+    programs = [save(f"program{number}.py", text) for number, text in enumerate(examples) if "__main__" in text]
     commands = [line for _, language, text in blocks if language == "sh" for line in text.splitlines()]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     starts = {"lpcm": ["-m", "lpcm_tools"], "pip": ["-m", "pip"]}
@@ -31,6 +33,7 @@ def test_the_examples_run(page, tmp_path, lpcm):
         starts[program] + words + ["--target", "site"] * (program == "pip")
         for program, *words in (command.partition("#")[0].split() for command in commands)
     ] + [["-c", script]] * bool(script)
+    runs += [[program] for program in programs]  # their workers import them again, so each is a file
     for arguments in runs:
         done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
         assert done.returncode == 0, f"{arguments}: {done.stderr}"

@@ -2,7 +2,9 @@
 
 import logging
 import multiprocessing
+import os
 import pickle
+import signal
 import threading
 import urllib.request
 from concurrent.futures import Executor
@@ -96,7 +98,7 @@ def test_a_cluster_writes_the_same_bytes_even_if_a_worker_dies(lpcm):
         def scans():
             for number, scan in enumerate(drive(4) * 3):
                 if number == 6:
-                    cluster.workers[0].process.process.kill()
+                    os.kill(cluster.workers[0].pid, signal.SIGKILL)
                 yield scan
 
         options = {"inter": "voxel-flow", "coder": "neural", "gop": 2}
@@ -134,7 +136,7 @@ def first_bytes(scan):
 
 
 @pytest.mark.filterwarnings("ignore:.*worker processes")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_a_data_loader_shares_a_reader_between_processes(tmp_path, method):
     reader = Reader(save(tmp_path / "a.lpcm", written(drive(4) * 4)), fields=["intensity"])
     list(reader)

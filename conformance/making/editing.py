@@ -45,7 +45,7 @@ class Draft:
     tail: bytes = b""  # bytes to add to the last frame's body
 
     @classmethod
-    def of(cls, file: bytes) -> "Draft":
+    def of(cls, file: bytes) -> Draft:
         archive = Reader(io.BytesIO(file)).archive
         frames = tuple(archive.frame(0, int(position)) for position in np.argsort(archive.index.frames["offset"]))
         ids = set().union(*(frame.resources for frame in frames))
@@ -55,17 +55,17 @@ class Draft:
     def last(self) -> Frame:
         return self.frames[-1]
 
-    def frame(self, **changes: Any) -> "Draft":
+    def frame(self, **changes: Any) -> Draft:
         return replace(self, frames=(*self.frames[:-1], replace(self.last, **changes)))
 
-    def part(self, index: int = 0, **changes: Any) -> "Draft":
+    def part(self, index: int = 0, **changes: Any) -> Draft:
         return self.frame(
             parts=tuple(replace(part, **changes) if at == index else part for at, part in enumerate(self.last.parts))
         )
 
     def stream(
         self, role: int, nth: int, change: Callable[[bytes], bytes | bytearray | None] | bytes | bytearray
-    ) -> "Draft":
+    ) -> Draft:
         """Replace a stream of the first part, or with None drop it."""
         streams = unpack_streams(self.last.parts[0].streams)
         at = [index for index, stream in enumerate(streams) if stream.role == role][nth]
@@ -73,14 +73,14 @@ class Draft:
         streams[at : at + 1] = [] if data is None else [Labelled(role, bytes(data))]
         return self.part(streams=pack_streams(streams))
 
-    def content(self, id: int, change: Callable[[bytes], bytes]) -> "Draft":
+    def content(self, id: int, change: Callable[[bytes], bytes]) -> Draft:
         """Change a resource's inflated bytes."""
         record = self.resources[id]
         content = change(inflate(parse(records.Resource, record[HEAD_BYTES:]).deflated, 1 << 24))
         changed = seal(record[len(records.SYNC)], records.Resource.build({"id": id, "deflated": deflate(content)}))
         return replace(self, resources=self.resources | {id: changed})
 
-    def resource(self, resource_id: int, **changes: Any) -> "Draft":
+    def resource(self, resource_id: int, **changes: Any) -> Draft:
         """Change a resource's fields, each to a value or through a function of its old one."""
         layout = records.LAYOUTS[records.Type(self.resources[resource_id][len(records.SYNC)])]
 

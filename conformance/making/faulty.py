@@ -21,7 +21,7 @@ from .editing import Draft, Stream, unknown_record, written
 from .scenes import fitted, random_model, random_networks, sector, with_fields
 from .valid import line
 
-Cases = dict[str, Draft | bytes]
+type Cases = dict[str, Draft | bytes]
 
 
 def counts(*values: int) -> Packer:

@@ -8,12 +8,11 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Array = np.ndarray
-T = TypeVar("T")
+type Array = np.ndarray
 
 HOLE = -(2**31)
 ONE_BITS = 127 << 23  # bits(1.0)
@@ -123,7 +122,7 @@ class Reader:
         with refusing("a text is not UTF-8", UnicodeDecodeError):
             return self.blob().decode()
 
-    def list_of(self, item: Callable[[], T], most: int = 2**64 - 1, least: int = 0) -> list[T]:
+    def list_of[T](self, item: Callable[[], T], most: int = 2**64 - 1, least: int = 0) -> list[T]:
         return [item() for _ in range(self.count(most, least))]
 
 

@@ -15,7 +15,7 @@ TOKENS += [(top << bits, bits, 0) for bits in range(5, 31) for top in (2, 3)]
 TOKENS += [(least, bits, anchor) for anchor in (1, 2, 3) for least, bits in [(0, 0), *((1 << b, b) for b in range(32))]]
 
 # Gives the next token of a context, to a lane of a picture or to the value of that number in a list.
-TokenSource = Callable[[int, int], int]
+type TokenSource = Callable[[int, int], int]
 
 
 class Residuals:

@@ -16,7 +16,7 @@ MAGIC = bytes.fromhex("894C50434D0D0A1A")
 SYNC = bytes.fromhex("A74C52E1")
 HEADER, TRACK, SCHEMA, PLUGIN, TEMPLATE, FRAME, CHUNK, POSE_TABLE, INDEX, FOOTER = range(1, 11)
 
-Output = tuple[str, bytes]  # a file of conformance.md: its name and its content
+type Output = tuple[str, bytes]  # a file of conformance.md: its name and its content
 
 
 class Track(NamedTuple):

@@ -50,7 +50,7 @@ class Hint:
         self.values, self.is_guide = by_step(plane, HOLE if is_guide else 0), is_guide
         self.e, self.f, self.we, self.wf, self.typical = np.zeros((5, len(plane)), np.float32)
 
-    def predict(self, model: "ImageModel") -> None:
+    def predict(self, model: ImageModel) -> None:
         now, last = self.values[model.step], self.values[max(model.step - 1, 0)]
         if self.is_guide:
             self.e = np.where((now != HOLE) & (last != HOLE), tent(gap(now, last), model.m), 0)
@@ -78,8 +78,8 @@ class ImageModel:
 
     def run(
         self,
-        decode: Callable[["ImageModel", Array], Array],
-        watch: Callable[["ImageModel", int], None] = lambda model, phase: None,
+        decode: Callable[[ImageModel, Array], Array],
+        watch: Callable[[ImageModel, int], None] = lambda model, phase: None,
     ) -> Array:
         """The picture. `decode` gives the values of the live lanes, and `watch` is called after each phase."""
         live = by_step(self.mask, False)

@@ -66,8 +66,8 @@ class Picture(Context):
     grid: Grid | None
 
 
-Coder = Callable[[Reader, Context], Array]
-Predictor = Callable[[Reader, Rays, list[Reference]], list[Array]]
+type Coder = Callable[[Reader, Context], Array]
+type Predictor = Callable[[Reader, Rays, list[Reference]], list[Array]]
 
 
 class Part:

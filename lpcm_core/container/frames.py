@@ -32,7 +32,7 @@ class Source:
     deflated: bytes = field(repr=False)
 
     @classmethod
-    def of(cls, header: bytes, trailer: bytes, template: int, dictionary: bytes) -> "Source":
+    def of(cls, header: bytes, trailer: bytes, template: int, dictionary: bytes) -> Source:
         return cls(template, len(header), deflate(header + trailer, dictionary))
 
     def split(self, dictionary: bytes) -> tuple[bytes, bytes]:

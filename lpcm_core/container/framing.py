@@ -18,7 +18,7 @@ OVERHEAD = HEAD_BYTES + 4
 FOOTER_BYTES = OVERHEAD + records.Footer.sizeof()
 BLOCK = 1 << 20
 
-ReadAt = Callable[[int, int], bytes]  # an offset and a size; it gives fewer bytes at the end of the file
+type ReadAt = Callable[[int, int], bytes]  # an offset and a size; it gives fewer bytes at the end of the file
 
 
 @dataclass(frozen=True)

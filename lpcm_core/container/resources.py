@@ -33,7 +33,7 @@ class Template:
     data: bytes = field(repr=False)
 
 
-Resource = StoredTrack | Schema | Stored | Template
+type Resource = StoredTrack | Schema | Stored | Template
 
 
 def name_bytes(name: str) -> bytes:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from ..schema import Column, Schema
 from .members import FreePoints
 from .parts import Prediction, decode_columns, image_of, join
 from .planes import PlaneReader
-
-Kind = TypeVar("Kind")
 
 
 class Watcher(Protocol):
@@ -110,7 +108,7 @@ class GopDecoder:
         points = schema.shaped(points, frame.shape)
         return Scan(points, frame.name, frame.stamp_ns, pose, frame.pose_estimated, track, header, trailer)
 
-    def _typed(self, id: int, kind: type[Kind]) -> Kind:
+    def _typed[Kind](self, id: int, kind: type[Kind]) -> Kind:
         resource = self.resource(id)
         if not isinstance(resource, kind):
             raise DamagedError(f"damaged file: resource {id} is of the wrong kind")

@@ -26,7 +26,7 @@ from .sensor import Sensor
 CHUNK_POINTS = 1 << 20  # a huge cloud is coded in runs of this many, so that memory stays bounded
 LOCATED_POINTS = 1 << 14
 
-Mapper = Callable[..., Iterable]  # `map`, or an executor's
+type Mapper = Callable[..., Iterable]  # `map`, or an executor's
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,7 +90,7 @@ class Palette:
         packer.count(Tag.PALETTE).count(len(self.entries)).integers(np.diff(self.entries, prepend=0).tolist())
 
 
-Mapping = Steps | Decimals | Palette
+type Mapping = Steps | Decimals | Palette
 
 
 def unpack_mapping(cursor: Cursor) -> Mapping:

@@ -28,7 +28,7 @@ class Columns:
     @classmethod
     def of(
         cls, points: np.ndarray, given: Schema, kept: Schema, scale: Triple, bound: float, unordered: bool
-    ) -> "Columns":
+    ) -> Columns:
         axes = [column.read(points) for column in given.axes]
         columns = (
             given.others
@@ -43,10 +43,10 @@ class Columns:
         hints = {column.field: column.view(points) for column in given.others if column.field}
         return cls(axes, others, Cloud(xyz, bound, axes[0].dtype, scale, hints, unordered))
 
-    def subset(self, chosen: np.ndarray) -> "Columns":
+    def subset(self, chosen: np.ndarray) -> Columns:
         return Columns([a[chosen] for a in self.axes], [o[chosen] for o in self.others], self.cloud.subset(chosen))
 
-    def without(self, taken: np.ndarray | None) -> "Columns | None":
+    def without(self, taken: np.ndarray | None) -> Columns | None:
         if taken is None or len(taken) == len(self.cloud):
             return None
         left = np.ones(len(self.cloud), bool)

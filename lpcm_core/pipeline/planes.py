@@ -62,7 +62,7 @@ class PlaneWriter:
         self._coder = coder
         self.predict: Callable[[PlaneWriter, Grid, np.ndarray], Sequence[np.ndarray]] = lambda *_: ()
 
-    def trial(self) -> "PlaneWriter":
+    def trial(self) -> PlaneWriter:
         """An empty writer, to find what something would cost."""
         return PlaneWriter(self._coder)
 

@@ -34,7 +34,7 @@ class Sensor:
     def __repr__(self) -> str:
         return f"Sensor({'; '.join(stage.layout.stored.summary for stage in self.stages)})"
 
-    def for_schema(self, schema: Schema) -> "Sensor":
+    def for_schema(self, schema: Schema) -> Sensor:
         return self if schema == self.schema else Sensor(schema, tuple(Stage(stage.layout) for stage in self.stages))
 
 

@@ -47,7 +47,7 @@ class Trend:
             packer.count(self.source).reals([self.slope])
 
     @classmethod
-    def unpack(cls, cursor: Cursor) -> "Trend":
+    def unpack(cls, cursor: Cursor) -> Trend:
         flags = cursor.count(31)
         source, slope = (cursor.count(), cursor.reals(1)[0]) if flags >> 3 else (0, 0.0)
         return cls(bool(flags & 1), bool(flags & 2), bool(flags & 4), Driver(flags >> 3), source, slope)

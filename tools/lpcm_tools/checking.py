@@ -24,7 +24,7 @@ from lpcm_core.writer import Writer
 from .simulator import SimulatedSensor, simulate_drive
 
 DAMAGES = 40
-Test = tuple[str, Callable[[], None]]
+type Test = tuple[str, Callable[[], None]]
 
 
 def _expect(condition: object, fault: str) -> None:

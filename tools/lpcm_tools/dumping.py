@@ -22,7 +22,7 @@ from lpcm_core.storage import Source
 
 from .summary import bytes_by_stream, stream_name
 
-Entry = dict[str, Any]
+type Entry = dict[str, Any]
 HEX_WIDTH = 16
 
 

@@ -31,7 +31,7 @@ class Seen:
     def part(self, members: np.ndarray | slice, placement: Placement) -> None:
         self.parts.append((members, placement))
 
-    def watched(self, decoder: GopDecoder) -> "Seen":
+    def watched(self, decoder: GopDecoder) -> Seen:
         decoder.watcher = self
         self.scan = decoder.scan(self.frame)
         return self

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import small_gicp
@@ -13,8 +12,6 @@ from lpcm_plugins.predictors.registration import rough_poses, usable
 
 POINTS, VOXEL_M, MAP_VOXEL_M = 40_000, 0.25, 1.0
 FEWEST_POINTS = 100
-
-Item = TypeVar("Item", Scan, Scan | Attachment)
 
 
 class Odometry:
@@ -46,7 +43,7 @@ class Odometry:
         return self._pose
 
 
-def with_estimated_poses(items: Iterable[Item]) -> Iterator[Item]:
+def with_estimated_poses[Item: (Scan, Scan | Attachment)](items: Iterable[Item]) -> Iterator[Item]:
     tracks: dict[str, Odometry] = {}
     for item in items:
         if isinstance(item, Scan):

@@ -119,7 +119,7 @@ def draw_scan(reader: Reader, number: int, path: Path, caption: str = "") -> Non
     figure.savefig(path, format="png")
 
 
-def draw_benchmark(rows: Sequence["Row"], path: Path, caption: str = "") -> None:
+def draw_benchmark(rows: Sequence[Row], path: Path, caption: str = "") -> None:
     """Rate against distortion, and size against speed at the finest bound."""
     figure = _figure((11, 4.4), caption)
     left, right = figure.subplots(1, 2)

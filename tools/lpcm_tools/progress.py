@@ -4,8 +4,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-Advance = Callable[[int], None]
-Progress = Callable[[str, int], AbstractContextManager[Advance]]  # given a label and a total
+type Advance = Callable[[int], None]
+type Progress = Callable[[str, int], AbstractContextManager[Advance]]  # given a label and a total
 
 
 @contextmanager

@@ -44,7 +44,7 @@ class _Folder:
         """None if this worker does not see the very points that the command saw."""
         try:
             points = [self._points(pending.scan.name, pending.given.dtype) for pending in job.scans]
-        except (LpcmError, OSError):
+        except LpcmError, OSError:
             return None
         if list(map(_digest, points)) != digests:
             return None

@@ -33,7 +33,7 @@ class Tuning:
         return self.hits | self.coarseness << 1 | self.reach << 3
 
     @classmethod
-    def unpack(cls, byte: int) -> "Tuning":
+    def unpack(cls, byte: int) -> Tuning:
         return cls(bool(byte & 1), byte >> 1 & 3, byte >> 3 & 3)
 
 

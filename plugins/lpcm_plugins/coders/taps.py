@@ -67,7 +67,7 @@ class PlaneModel:
         return bytes(pack_network(packer.integers([*design.features.ravel(), *design.anchors.ravel()]), network))
 
     @classmethod
-    def unpack(cls, data: bytes) -> "PlaneModel":
+    def unpack(cls, data: bytes) -> PlaneModel:
         cursor = Cursor(data)
         inputs, components = cursor.count(MOST_CHANNELS), cursor.count(MOST_COMPONENTS)
         features = np.array(cursor.integers(7 * inputs), np.int64).reshape(-1, 7)

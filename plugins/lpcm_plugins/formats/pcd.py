@@ -30,7 +30,7 @@ class Header:
     viewpoint: str
 
     @classmethod
-    def parse(cls, header: bytes) -> "Header":
+    def parse(cls, header: bytes) -> Header:
         lines = [line.split() for line in header.decode("utf-8-sig", "replace").splitlines()]
         entries = {words[0].upper(): words[1:] for words in lines if words}
         try:

@@ -16,7 +16,7 @@ LARGEST = 2047  # of any of them
 EXACT = 1 << 24  # float32 holds every integer up to here, so sums that stay below are the same in any order
 MOST_LAYERS, MOST_CHANNELS, MOST_WEIGHTS, WIDEST_KERNEL, MOST_STRIDE = 16, 256, 1 << 19, 5, 4
 
-Pair = tuple[int, int]  # along rows, along columns
+type Pair = tuple[int, int]  # along rows, along columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Layer:
         return self.weights.reshape(len(self.weights), -1).astype(np.float32)
 
 
-Network = Sequence[Layer]
+type Network = Sequence[Layer]
 
 
 def pack_network(packer: Packer, network: Network) -> Packer:

@@ -21,7 +21,7 @@ PLANE_UNIT, SPHERE_UNIT_M = 2.0**-13, 2.0**-6
 LONG = 1 << 12  # range steps, for a ray's direction
 CONTOUR_BITS = 40  # what a region adds to the contour map, about
 
-Shape = tuple[int, ...]  # a kind, and then 3 numbers of a plane or 4 of a sphere
+type Shape = tuple[int, ...]  # a kind, and then 3 numbers of a plane or 4 of a sphere
 
 
 def _rays(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -76,8 +76,8 @@ def _regions(kinds: np.ndarray, mask: np.ndarray, blocks: np.ndarray) -> tuple[n
     """The contour map, whose regions are connected blocks of one kind within one tile; and each region's kind."""
     from scipy import ndimage
 
-    votes = np.bincount((blocks * len(Kind) + kinds)[mask], minlength=(blocks.max() + 1) * len(Kind))
-    votes = votes.reshape(-1, blocks[0, -1] + 1, len(Kind))
+    counts = np.bincount((blocks * len(Kind) + kinds)[mask], minlength=(blocks.max() + 1) * len(Kind))
+    votes = counts.reshape(-1, blocks[0, -1] + 1, len(Kind))
     winners = np.where(votes.max(axis=2) > np.prod(BLOCK) / 3, votes.argmax(axis=2), -1)
     tiles = _blocks_of(winners.shape, np.floor_divide(TILE, BLOCK).tolist())
     keys = np.zeros(winners.shape, np.int64)

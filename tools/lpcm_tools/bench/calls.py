@@ -20,7 +20,7 @@ from .measuring import timed
 SMALL_CLOUD = 1000
 FORMATS = ("npy", "pcd", "ply", "bin", "las", "laz", "bag", "mcap")
 
-Table = Iterator[Sequence[object]]
+type Table = Iterator[Sequence[object]]
 
 
 def _ms(function: Callable[..., object], *arguments: object, **options: object) -> str:

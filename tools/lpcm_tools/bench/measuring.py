@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from .peers import Codec
 PATIENCE_S = 0.6  # a quick run is repeated for about this long, and its best time counts
 CHECKED_SCANS = 2  # of a codec that loses the order, since that check is slow
 
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True)
 class Row:
@@ -37,7 +35,7 @@ class Row:
     decode_ms: float
 
 
-def timed(function: Callable[[], Result], patience_s: float = PATIENCE_S) -> tuple[Result, float]:
+def timed[Result](function: Callable[[], Result], patience_s: float = PATIENCE_S) -> tuple[Result, float]:
     times: list[float] = []
     while len(times) < 200 and (not times or sum(times) < patience_s):
         start = time.perf_counter()

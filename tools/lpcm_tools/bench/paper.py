@@ -36,7 +36,7 @@ ABLATION = [
     ("+ voxel-flow", "plane-sphere", "voxel-flow"),
 ]
 
-Table = Iterator[Sequence[object]]
+type Table = Iterator[Sequence[object]]
 
 
 def _plain(coder: Any, values: np.ndarray) -> int:

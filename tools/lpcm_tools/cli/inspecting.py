@@ -15,7 +15,7 @@ plugins = typer.Typer()
 app.add_typer(plugins, name="plugins")
 
 
-def _print_track(track: "TrackSummary") -> None:
+def _print_track(track: TrackSummary) -> None:
     name = track_label(track.name)
     print(f"\ntrack {name}: {plural(track.scans, 'scan')}, {plural(track.points, 'point')}")
     bound = f"within {1000 * track.max_error_m:g} mm" if track.max_error_m else "lossless"

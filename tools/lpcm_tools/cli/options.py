@@ -49,6 +49,7 @@ def text_option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
+# These are plain assignments, since typer does not look inside a `type` alias.
 File = Annotated[str, typer.Argument(metavar="FILE", help="An LPCM file, or its URL.")]
 Input = Annotated[str, typer.Argument(metavar="INPUT", help="A scan file, a bag or a folder, or its URL.")]
 Output = Annotated[str, typer.Option("--output", "-o", metavar="PATH", help="Where to write.")]

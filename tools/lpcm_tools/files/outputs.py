@@ -64,7 +64,7 @@ class Output:
     converted: bool
 
     @classmethod
-    def of(cls, track: Track, format: str | None) -> "Output":
+    def of(cls, track: Track, format: str | None) -> Output:
         own = track.format.partition(":")[0]
         if format is None and own:
             plugin = find("format", own)
@@ -162,7 +162,7 @@ def restore_recordings(reader: Reader, queue: Callable[[str], Queue | None], fol
             path, format = folder.path(relative(name)), find("format", id).create({})
             try:
                 format.restore(reader.archive.attachment(journal), take, path)
-            except (LpcmError, OSError):
+            except LpcmError, OSError:
                 raise
             except Exception as fault:  # a format's library meets what the journal holds
                 raise LpcmError(f"{name} cannot be rebuilt: {type(fault).__name__}: {fault}") from fault

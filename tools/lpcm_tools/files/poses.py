@@ -20,7 +20,7 @@ NAMES = ("poses.txt", "optimized_poses.txt", "poses.tum", "poses_tum.txt", "grou
 TUM, MATRICES, KEYED = 8, (12, 16), (13, 17)  # words a line
 
 log = logging.getLogger("lpcm")
-Poses = Sequence[np.ndarray | None]
+type Poses = Sequence[np.ndarray | None]
 
 
 def _tum_pose(row: Row) -> np.ndarray:

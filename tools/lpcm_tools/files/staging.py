@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from lpcm_core.errors import LpcmError
 from lpcm_core.storage import filesystem, is_url, remote_errors
 
-Location = str | Path
+type Location = str | Path
 
 
 def relative(name: str) -> PurePosixPath:

@@ -19,7 +19,7 @@ from ..files.poses import read_poses
 from ..progress import Progress, silent
 from .deskewing import deskewed
 
-Poses = Sequence[np.ndarray | None]
+type Poses = Sequence[np.ndarray | None]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class WorldScan:
     indices: np.ndarray  # among the scan's points
     xyz: np.ndarray  # (N, 3) float64 in the world
 
-    def only(self, chosen: np.ndarray) -> "WorldScan":
+    def only(self, chosen: np.ndarray) -> WorldScan:
         return replace(self, indices=self.indices[chosen], xyz=self.xyz[chosen])
 
     @property

@@ -33,7 +33,7 @@ RANGE_PASSES: list[dict[str, Any]] = [
 ]
 FIELD_PASSES: list[dict[str, Any]] = [{"max_error": bound, "inter": "none"} for bound in (0, 0, 0, 0.005)]
 
-Examples = tuple[np.ndarray, np.ndarray]
+type Examples = tuple[np.ndarray, np.ndarray]
 
 
 def _images(input: str, ranges: bool) -> Iterator[tuple[np.ndarray, Context]]:

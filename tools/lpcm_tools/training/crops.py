@@ -10,7 +10,7 @@ from lpcm_plugins.networks.weights import pack_network, unpack_network
 from .layers import Form, Model, scaled
 
 CROP, CROPS = (16, 256), 12
-Images = list[Sequence[np.ndarray]]  # each example is some (channels, rows, columns) arrays
+type Images = list[Sequence[np.ndarray]]  # each example is some (channels, rows, columns) arrays
 
 
 class ImageTask:

@@ -4,7 +4,7 @@ import numpy as np
 
 from lpcm_plugins.coders.taps import Design, Plane, Scale
 
-Tap = tuple[int, int, int]  # a plane, rows down, columns on
+type Tap = tuple[int, int, int]  # a plane, rows down, columns on
 
 ZERO, PREDICTED, MEAN = (Plane.ZERO, 0, 0), (Plane.PREDICTED, 0, 0), (Plane.MEAN, 0, 0)
 BEFORE = (Plane.BEFORE, 0, 0)

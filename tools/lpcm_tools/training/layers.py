@@ -44,7 +44,7 @@ class Model(torch.nn.Module):
             channels.append(form.channels)
 
     @classmethod
-    def of(cls, network: Network) -> "Model":
+    def of(cls, network: Network) -> Model:
         forms = [Form(layer.channels, layer.weights.shape[2:], layer.down, layer.up, layer.skip) for layer in network]
         model = cls(network[0].weights.shape[1], forms)
         for layer, weights, biases in zip(network, model.weights, model.biases):
@@ -80,7 +80,7 @@ class Model(torch.nn.Module):
 def _convolved(form: Form, weights: torch.Tensor, biases: torch.Tensor, outputs: list[torch.Tensor]) -> torch.Tensor:
     image = outputs[-1]
     if form.skip:
-        rows, columns = map(min, image.shape[2:], outputs[form.skip].shape[2:])
+        rows, columns = map(min, image.shape[2:], outputs[form.skip].shape[2:], strict=False)
         image = torch.cat([each[..., :rows, :columns] for each in (image, outputs[form.skip])], dim=1)
     padding = (form.kernel[0] // 2, form.kernel[1] // 2)
     sums = functional.conv2d(image, weights.view(len(weights), -1, *form.kernel), biases, form.down, padding)

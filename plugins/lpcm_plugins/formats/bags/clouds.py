@@ -52,7 +52,7 @@ class _Head:
     size: int
 
     @classmethod
-    def parse(cls, data: bytes, encoding: str) -> "_Head":
+    def parse(cls, data: bytes, encoding: str) -> _Head:
         wire = _Wire(data, encoding)
         try:
             if encoding == "ros1":

@@ -35,7 +35,7 @@ class Extra(NamedTuple):
     data: bytes = b""
 
 
-Entry = Channel | Message | Extra
+type Entry = Channel | Message | Extra
 KINDS: tuple[Any, ...] = (Channel, Message, Extra)
 
 

@@ -53,7 +53,7 @@ class Bag(ABC):
         try:
             if any(map(wanted, self.channels(path))):
                 yield from self.entries(path, wanted)
-        except (LpcmError, OSError):
+        except LpcmError, OSError:
             raise
         except Exception as fault:  # each library has its own errors, and lets others through
             raise LpcmError(f"{path.name} is cut short or broken: {str(fault) or type(fault).__name__}") from fault

@@ -14,6 +14,9 @@ from .mcap import Mcap
 from .recording import Bag
 
 MESSAGE_COLUMNS = ["id", "topic_id", "timestamp", "data"]
+# Of SQLite's own tables only the statistics are kept. It makes the others itself.
+SCHEMA = """SELECT type, name, sql FROM sqlite_master
+    WHERE type IN ('table', 'index') AND (name NOT GLOB 'sqlite_*' OR name GLOB 'sqlite_stat[1-4]')"""
 # A journal comes from a file, so its statements may only build tables in the new database.
 ALLOWED = {sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_CREATE_INDEX, sqlite3.SQLITE_REINDEX, sqlite3.SQLITE_READ}
 ALLOWED |= {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_FUNCTION}
@@ -49,8 +52,7 @@ class Sqlite(Bag):
     def entries(self, path: Path, wanted: Callable[[Channel], bool]) -> Iterator[Entry]:
         channels = self.channels(path)
         with _opened(path) as database:
-            schema = "SELECT type, name, sql FROM sqlite_master WHERE type IN ('table', 'index') AND name NOT LIKE ?"
-            for kind, name, sql in database.execute(schema, ["sqlite_%"]).fetchall():
+            for kind, name, sql in database.execute(SCHEMA).fetchall():
                 yield Extra("statement", sql)
                 if kind == "table" and name != "messages":
                     for row in database.execute(f"SELECT * FROM {_quoted(name)}"):
@@ -64,6 +66,7 @@ class Sqlite(Bag):
     def save(self, entries: Iterable[Entry], path: Path) -> None:
         with closing(sqlite3.connect(path)) as database:
             database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            database.setconfig(sqlite3.SQLITE_DBCONFIG_WRITABLE_SCHEMA)  # or the statistics' names are refused
             database.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in ALLOWED else sqlite3.SQLITE_DENY)
             for entry in entries:
                 match entry:

@@ -20,7 +20,7 @@ TRANSFORM_TYPES = (TRANSFORMS, "tf/msg/tfMessage")
 POSE_TYPES = ("nav_msgs/msg/Odometry", "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
 
 log = logging.getLogger("lpcm")
-Poser = Callable[[int], np.ndarray | None]  # from a stamp to world-from-sensor
+type Poser = Callable[[int], np.ndarray | None]  # from a stamp to world-from-sensor
 
 
 def tells_poses(channel: Channel) -> bool:
@@ -132,7 +132,7 @@ def _stamped(data: bytes, channel: Channel) -> list[tuple[Any, Any, Any]]:
     store, type = types_of(channel.encoding), TRANSFORMS if channel.type in TRANSFORM_TYPES else channel.type
     try:
         message = (store.deserialize_ros1 if channel.encoding == "ros1" else store.deserialize_cdr)(data, type)
-    except (SerdeError, AssertionError, ValueError, IndexError):
+    except SerdeError, AssertionError, ValueError, IndexError:
         return []
     if type == TRANSFORMS:
         return [(each, each.transform.rotation, each.transform.translation) for each in message.transforms]

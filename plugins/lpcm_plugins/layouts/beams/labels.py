@@ -76,7 +76,7 @@ class ByRuns:
         return runs
 
 
-Guess = ByField | ByIndex | ByRuns
+type Guess = ByField | ByIndex | ByRuns
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,7 +77,7 @@ class Model:
         )
 
     @classmethod
-    def unpack(cls, data: bytes) -> "Model":
+    def unpack(cls, data: bytes) -> Model:
         cursor = Cursor(data)
         rows, stride, turn = cursor.count(limits.GRID_ROWS), cursor.count(1 << 20), cursor.count(MOST_STEPS)
         axes, recipe = cursor.count(7), Recipe(cursor.count(511))

@@ -86,7 +86,7 @@ class Motion:
         packer.count(len(stored)).reals(stored.ravel()).reals([self.tick] * (self.clock == Clock.STORED))
 
     @classmethod
-    def unpack(cls, clock: Clock, cursor: Cursor) -> "Motion":
+    def unpack(cls, clock: Clock, cursor: Cursor) -> Motion:
         terms = np.zeros(12)
         stored = cursor.reals(6 * cursor.count(2))
         terms[: len(stored)] = stored

@@ -55,8 +55,9 @@ def first_moments(xyz: np.ndarray, rows: np.ndarray, clock: Clock, spin: int) ->
         return np.zeros(len(rows))
     turns = swept_turns(xyz.take(far, axis=1), spin, 0.25)
     blocks = min(len(far), 64)  # a block's mean is free of the lasers' phases
-    means = (values[: len(far) // blocks * blocks].reshape(blocks, -1).mean(axis=1) for values in (far, turns))
-    return np.interp(np.arange(len(rows)), *means)
+    whole = len(far) // blocks * blocks
+    mean_indices, mean_turns = (values[:whole].reshape(blocks, -1).mean(axis=1) for values in (far, turns))
+    return np.interp(np.arange(len(rows)), mean_indices, mean_turns)
 
 
 def field_moments(cloud: Cloud, name: str) -> np.ndarray:

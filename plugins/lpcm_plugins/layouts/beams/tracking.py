@@ -13,7 +13,7 @@ from .rays import cones_of, locate
 UP = np.array([[0.0], [0.0], [1.0]])
 YAW_RATE, YAW = 2, 8  # among a motion's twelve terms; the cones are blind to both
 
-Constraints = tuple[np.ndarray, np.ndarray]  # (k, 3, N) directions, and (k, N) errors along them in metres
+type Constraints = tuple[np.ndarray, np.ndarray]  # (k, 3, N) directions, and (k, N) errors along them in metres
 
 
 def robust_weights(errors: np.ndarray) -> np.ndarray:

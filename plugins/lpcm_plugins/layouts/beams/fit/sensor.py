@@ -192,6 +192,6 @@ def fit_sensor(cloud: Cloud) -> list[tuple[Model, Habits]]:
     try:
         with np.errstate(all="ignore"):
             return list(_fit(cloud))
-    except (ArithmeticError, ValueError, IndexError, DamagedError):  # a search that degenerates costs bytes only
+    except ArithmeticError, ValueError, IndexError, DamagedError:  # a search that degenerates costs bytes only
         logging.getLogger("lpcm").debug("the sensor fit gave up", exc_info=True)
         return []
