@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from .errors import LpcmError
+from .originals.findings import Finding, Topic
 from .scans import Attachment, Scan
 
 if TYPE_CHECKING:
@@ -172,6 +174,10 @@ class Coder(Protocol):
     def decode(self, data: bytes, context: Context) -> np.ndarray: ...
 
 
+def _refuse(cause: str) -> None:
+    raise LpcmError(cause)
+
+
 @dataclass(frozen=True)
 class Input:
     """One of a user's files, and what was asked of it."""
@@ -183,6 +189,10 @@ class Input:
     scans_only: bool = False
     reorder: bool = False
     poses: str | None = None  # the topic to take poses from, or "none"
+    lossy: bool = False  # points may be changed, so only what is surely a cloud may be given as a scan
+    parts: Sequence[Path] = ()  # the files of a split recording, itself included
+    track_name: Callable[[str], str] = str  # gives a recording's topic a name that no other track has
+    warn: Callable[[str], None] = _refuse  # takes the cause of a fault that reading can go on after
 
     def whole(self) -> Iterator[Attachment]:
         """The file as an attachment."""
@@ -196,10 +206,19 @@ class Format(Protocol):
     """Reads and writes one kind of user's file."""
 
     def read(self, source: Input) -> Iterator[Scan | Attachment]:
-        """The file's contents, in its order. It may raise `NoScans` before it gives any."""
+        """The file's contents, in its order. If it raises an error, the file is kept as it is."""
 
     def write(self, scan: Scan, path: Path, max_error: float) -> None:
         """Write one scan, moving no point by more than `max_error`. Only a scan that this format read has a header."""
+
+
+@runtime_checkable
+class Compressing(Format, Protocol):
+    """A format whose files may have their points compressed. Such a file need only come back with equal content."""
+
+    same_bytes: bool  # reading may miss some of a file, so writing it again must give the very same bytes
+
+    def is_compressed(self, scan: Scan) -> bool: ...
 
 
 @runtime_checkable
@@ -211,3 +230,44 @@ class Recording(Format, Protocol):
 
     def export(self, scans: Iterable[Scan], path: Path) -> None:
         """Write a new file of the scans of one track, which come with their headers whichever format read them."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a quick look at a recording shows."""
+
+    cloud_topics: frozenset[str]
+    start_ns: int | None  # log times
+    end_ns: int | None
+
+
+@dataclass(frozen=True)
+class DamagedRecording:
+    """A recording as far as a recovered archive still has it. Zeros stand for what is lost, scans too."""
+
+    path: Path
+    whole: Sequence[range]  # each starts at a boundary
+    topics: Sequence[Topic]  # of the original, if they are known
+    rows: Iterable[tuple[int, bytes | None]]  # as for `refill`
+
+
+@runtime_checkable
+class MappedRecording(Recording, Protocol):
+    """A recording whose format points at the bytes of its scans. The core keeps all others, so it needs no journal."""
+
+    def survey(self, path: Path) -> Survey: ...
+
+    def findings(self, source: Input) -> Iterator[Finding]:
+        """The scans, where their bytes lie, and the numbers that must change if those bytes do."""
+
+    def rebuilt(self, scan: Scan) -> bytes:
+        """The bytes that take the place of a scan which has lost fields."""
+
+    def refill(self, path: Path, rows: Iterable[tuple[int, bytes | None]]) -> None:
+        """For a database: replace the bytes of some rows, or with None delete them."""
+
+    def mend(self, damaged: DamagedRecording, path: Path) -> None:
+        """Write a valid file of all the messages that are still whole."""
+
+    def digest(self, path: Path) -> bytes:
+        """A hash of the topics, times and bytes of the messages in their order, less the bytes of clouds."""

@@ -13,7 +13,11 @@ class DamagedError(LpcmError):
 
 
 class NoScans(LpcmError):
-    """A whole file that holds no scans. Beside other scans it is kept as an attachment."""
+    """A whole file that holds no scans. It is kept as it is."""
+
+
+class OptionError(LpcmError):
+    """An option cannot be met. It stops the command, whereas a broken file is only kept as it is."""
 
 
 @contextmanager

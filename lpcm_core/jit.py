@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 # Casts for kernels, where an integer of any width is just an integer to the type checker.
 i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
@@ -35,12 +37,28 @@ class _FirstCompile(event.Listener):
 event.register("numba:compile", _FirstCompile())
 
 
+class _ForgivingCache(FunctionCache):
+    """A cache that was cut by a crash, or that a full disk cannot take, costs a compilation and nothing else."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling broken bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` to exact IEEE 754 arithmetic that releases the GIL, and cache it on disk."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no folder to cache in
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder to cache in
+        dispatcher._cache = _ForgivingCache(function)  # as `cache=True` does, which takes no class
+    return cast(Function, dispatcher)
 
 
 def inline[Function: Callable[..., Any]](function: Function) -> Function:

@@ -3,7 +3,7 @@
 import functools
 import operator
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import groupby
@@ -17,6 +17,7 @@ from .container.frames import Frame, parse_frame, pose_matrix
 from .container.framing import walk
 from .container.resources import Resource, StoredTrack, parse_resource
 from .errors import LpcmError, require
+from .originals.catalogue import is_catalogue
 from .scans import Scan, Track
 from .schema import field_names
 from .storage import Location, Source
@@ -77,6 +78,15 @@ class Reader:
         file, workers, fields, track = self._arguments
         return functools.partial(Reader, fields=fields, track=track), (self._source.path or file, workers)
 
+    def of_track(self, track: str) -> Reader:
+        """A reader of one track that shares this one's file, tables and workers. Only this one is to be closed."""
+        view = object.__new__(Reader)
+        view._arguments = (*self._arguments[:3], track)
+        view._fields, view._workers = self._fields, self._workers
+        view._source, view._archive = self._source, self._archive
+        view._track, view._recent = track, threading.local()
+        return view
+
     def __enter__(self) -> Self:
         return self
 
@@ -99,7 +109,7 @@ class Reader:
 
     @property
     def attachments(self) -> list[str]:
-        return list(self.archive.attachments)
+        return [path for path in self.archive.attachments if not is_catalogue(path)]
 
     def attachment(self, path: str) -> bytes:
         if path not in self.archive.attachments:
@@ -109,20 +119,21 @@ class Reader:
     @functools.cached_property
     def gops(self) -> np.ndarray:
         """The rows of the GOP index that belong to the chosen track."""
-        ids = {stored.track.name: id for id, stored in self.archive.tracks.items()}
-        name = self._choose(list(ids))
-        rows = np.flatnonzero(self.archive.index.gops["track"] == ids.get(name, -1))
+        by_track = self.archive.gops_by_track
+        rows = np.array(by_track.get(self._choose(by_track), []), np.int64)
         sizes = self.archive.index.gops["size"][rows].astype(np.int64)
         require((self.archive.index.gops["first"][rows] == np.cumsum(sizes) - sizes).all(), "scans are missing")
         return rows
 
-    def _choose(self, names: Sequence[str]) -> str:
+    def _choose(self, names: Collection[str]) -> str:
+        if self._track is not None and self._track in names:
+            return self._track
         listed = ", ".join(map(repr, names)) or "none"
         if self._track is None and len(names) > 1:
             raise LpcmError(f"the file has several tracks; choose one of {listed}")
-        if self._track is not None and self._track not in names:
+        if self._track is not None:
             raise LpcmError(f"the file has no track {self._track!r}; it has {listed}")
-        return "".join(names) if self._track is None else self._track
+        return "".join(names)
 
     @functools.cached_property
     def _places(self) -> tuple[np.ndarray, np.ndarray]:

@@ -28,6 +28,8 @@ class Plugin:
     summary: str = ""
     version: int = 1
     suffixes: tuple[str, ...] = ()  # of the files that a format reads
+    also_reads: tuple[str, ...] = ()  # endings of names that it reads but never gives a new file, as ".bag.active"
+    companions: tuple[str, ...] = ()  # added to a file's name, each names a file that belongs to it, as "-wal"
 
     def create(self, parameters: Mapping[str, Any]) -> Any:
         try:

@@ -3,7 +3,8 @@
 import os
 import re
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,6 +14,9 @@ from .errors import LpcmError, missing_extra
 type Location = str | os.PathLike[str] | BinaryIO
 
 PIPE_BLOCK = 1 << 20
+RETRY_PAUSES_S = (0.5, 1, 2, 4, 8)
+TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+TRANSIENT_ERRORS = {"ServerDisconnectedError", "ClientPayloadError", "ConnectionResetError", "TimeoutError"}
 
 
 def os_error(fault: OSError, path: object) -> LpcmError:
@@ -23,15 +27,56 @@ def is_url(location: object) -> bool:
     return isinstance(location, str) and bool(re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", location))
 
 
+def is_http(location: object) -> bool:
+    return isinstance(location, str) and location.lower().startswith(("http://", "https://"))
+
+
+def local[Other](location: str | Other) -> str | Other:
+    """The path that a `file://` URL names. Any other location stays as it is."""
+    if isinstance(location, str) and location.lower().startswith("file://"):
+        from urllib.request import url2pathname  # slow to import
+
+        return url2pathname(location, require_scheme=True)
+    return location
+
+
+def without_query(location: object) -> str:
+    """A location as it may be shown or stored: the query of a signed URL is a secret."""
+    return str(location).partition("?")[0] if is_http(location) else str(location)
+
+
 def filesystem(url: str) -> tuple[Any, str]:
     """fsspec's file system for a URL, and the path there."""
     import fsspec
 
+    options = {"encoded": True} if is_http(url) and "?" in url else {}  # a signature holds only for its own escapes
     with missing_extra("remote"):
         try:
-            return fsspec.url_to_fs(url)
+            return fsspec.url_to_fs(url, **options)
         except ValueError as fault:
-            raise LpcmError(f"{url}: {fault}") from fault
+            raise LpcmError(f"{without_query(url)}: {fault}") from fault
+
+
+def _is_transient(fault: BaseException | None) -> bool:
+    """Whether an HTTP request may succeed if it is sent again. fsspec wraps some errors in `FileNotFoundError`."""
+    if fault is None:
+        return False
+    if isinstance(status := getattr(fault, "status", None), int):
+        return status in TRANSIENT_STATUSES
+    names = {kind.__name__ for kind in type(fault).__mro__}  # aiohttp is an extra, so its errors are known by name
+    return bool(names & TRANSIENT_ERRORS) or _is_transient(fault.__cause__)
+
+
+def retried[Result](request: Callable[[], Result]) -> Result:
+    """Make a request, and again after a pause if it fails for a reason that passes."""
+    for pause_s in RETRY_PAUSES_S:
+        try:
+            return request()
+        except Exception as fault:
+            if not _is_transient(fault):
+                raise
+        time.sleep(pause_s)
+    return request()
 
 
 @contextmanager
@@ -41,9 +86,10 @@ def remote_errors(url: object) -> Iterator[None]:
     except LpcmError:
         raise
     except FileNotFoundError as fault:
-        raise LpcmError(f"{url}: no such file or bucket, or no answer from its server") from fault
+        raise LpcmError(f"{without_query(url)}: no such file or bucket, or no answer from its server") from fault
     except Exception as fault:  # each protocol's library has its own errors
-        raise LpcmError(f"{url}: {type(fault).__name__}: {fault}") from fault
+        cause = re.sub(r"(https?://[^\s?]*)\?[^\s']*", r"\1", str(fault))
+        raise LpcmError(f"{without_query(url)}: {type(fault).__name__}: {cause}") from fault
 
 
 class _RemoteFile:
@@ -54,17 +100,17 @@ class _RemoteFile:
         with remote_errors(url):
             files, path = filesystem(url)
             files.invalidate_cache(path)
-            self.size: int = files.size(path)
+            self.size: int = retried(lambda: files.size(path))
         if self.size is None:
-            raise LpcmError(f"{url}: its server does not tell its size")
+            raise LpcmError(f"{without_query(url)}: its server does not tell its size")
 
     def read(self, offset: int, size: int) -> bytes:
         end = min(offset + size, self.size)
         with remote_errors(self._url):
             files, path = filesystem(self._url)  # fsspec keeps one for each process
-            data = files.cat_file(path, start=offset, end=end) if offset < end else b""
+            data = retried(lambda: files.cat_file(path, start=offset, end=end)) if offset < end else b""
         if len(data) > size:
-            raise LpcmError(f"{self._url}: its server does not serve ranges of a file")
+            raise LpcmError(f"{without_query(self._url)}: its server does not serve ranges of a file")
         return data
 
 
@@ -72,6 +118,7 @@ class Source:
     """Reads ranges, from any thread. `size` is None for a pipe."""
 
     def __init__(self, location: Location) -> None:
+        location = local(location)
         self._lock = threading.Lock()
         self._remote = _RemoteFile(str(location)) if is_url(location) else None
         self.path = Path(location).absolute() if isinstance(location, str | os.PathLike) and not self._remote else None
@@ -127,6 +174,7 @@ class Sink:
     """Writes from start to end. A URL gets its file only if that is whole."""
 
     def __init__(self, location: Location, overwrite: bool) -> None:
+        location = local(location)
         self._url = location if is_url(location) else None
         self.path = Path(location) if isinstance(location, str | os.PathLike) and not self._url else None
         if self._url:

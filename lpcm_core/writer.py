@@ -168,6 +168,22 @@ class Writer:
                 self._dispatch_chunk()
 
     @_one_at_a_time
+    def attach_apart(self, path: str, data: bytes) -> None:
+        """Store a new attachment in chunks of its own, so that damage to it costs no other."""
+        self._check_open()
+        for start in range(0, len(data), limits.CHUNK_BYTES):
+            block = data[start : start + limits.CHUNK_BYTES]
+            self._submit_chunk([Piece(path, start, len(block))], block)
+
+    @_one_at_a_time
+    def end_track(self, name: str) -> None:
+        """No more scans are expected in a track, so its last GOP and its sensor need not wait in memory."""
+        self._check_open()
+        if track := self._tracks.get(name):
+            self._dispatch(track, alone=not track.written)
+            track.keeper, track.template = SensorKeeper(self._settings, self._sensor), None
+
+    @_one_at_a_time
     def flush(self) -> None:
         """End the open GOPs, and wait until all that was added is written."""
         self._check_open()
@@ -268,8 +284,11 @@ class Writer:
         if self._pieces:
             pieces, data = self._pieces, bytes(self._attached)
             self._pieces, self._attached = [], bytearray()
-            add = functools.partial(self._assembler.add_chunk, pieces)
-            self._enqueue(self._workers.submit(chunk_record, pieces, data), add)
+            self._submit_chunk(pieces, data)
+
+    def _submit_chunk(self, pieces: Sequence[Piece], data: bytes) -> None:
+        add = functools.partial(self._assembler.add_chunk, pieces)
+        self._enqueue(self._workers.submit(chunk_record, pieces, data), add)
 
     def _enqueue(self, future: Future[Any], add: Callable[[Any], None]) -> None:
         self._queue.append((future, add))

@@ -58,6 +58,14 @@ class Archive:
         return tracks
 
     @functools.cached_property
+    def gops_by_track(self) -> dict[str, list[int]]:
+        """The rows of the GOP index, by the name of their track."""
+        rows: dict[int, list[int]] = {}
+        for row, id in enumerate(self.index.gops["track"].tolist()):
+            rows.setdefault(id, []).append(row)
+        return {stored.track.name: rows[id] for id, stored in self.tracks.items()}
+
+    @functools.cached_property
     def poses(self) -> np.ndarray:
         """The pose table, with a row for each row of `index.frames`."""
         poses = parse_poses(self.record(self._footer.poses))

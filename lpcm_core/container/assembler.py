@@ -1,5 +1,6 @@
 """Lays records out in a file in one pass, and ends it with the tables that find them."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,9 @@ from .frames import Frame
 from .framing import opening, seal
 from .records import Type
 
-REPEAT_RATIO = 200  # a record that all frames need is written again once the file has grown by this times its size
+REPEAT_RATIO = 200  # a record that frames need is written again once they take this times its size
+COPY_GROWTH = 4  # and again each time they have grown by this factor,
+LATER_COPY_GAP = 1 << 20  # but by at least so many bytes
 NO_STAMPS = (np.iinfo(np.int64).max, np.iinfo(np.int64).min)
 
 
@@ -23,10 +26,22 @@ class CodedGop:
 
 
 @dataclass
-class _Repeatable:
-    record: bytes
-    copies: int = 0
+class _Copies:
+    """When a resource is to be written again, in bytes of the GOPs that need it.
+
+    The copies lie ever further apart. So they cost next to nothing, and one outlasts the loss of a file's start.
+    """
+
+    build: Callable[[], bytes]
+    served: int = 0
+    last: int = 0  # `served` at the last copy
     due: int = 0
+    least_gap: int = 0
+
+    def wrote(self, size: int) -> None:
+        self.least_gap = max(REPEAT_RATIO * size, LATER_COPY_GAP if self.served else 0)
+        self.last = self.served
+        self.due = max(self.served + self.least_gap, COPY_GROWTH * self.served)
 
 
 class Assembler:
@@ -34,37 +49,33 @@ class Assembler:
         self._write = write
         self.size = 0
         self._index = tables.IndexBuilder()
-        self._resources: dict[int, _Repeatable] = {}
+        self._resources: dict[int, _Copies] = {}
         self._put(opening())
-        header = opening()[len(records.MAGIC) :]
-        self._header = _Repeatable(header, 1, REPEAT_RATIO * len(header))
+        self._spare_header = opening()[len(records.MAGIC) :]
 
     def _put(self, data: bytes) -> int:
         self._write(data)
         self.size += len(data)
         return self.size - len(data)
 
-    def _offer(self, repeatable: _Repeatable) -> int | None:
-        """Write a first copy, or a second one if it is due. Returns its offset."""
-        if repeatable.copies == 2 or self.size < repeatable.due:
-            return None
-        repeatable.copies += 1
-        repeatable.due = self.size + REPEAT_RATIO * len(repeatable.record)
-        return self._put(repeatable.record)
+    def _offer_header(self) -> None:
+        if self._spare_header and self.size >= REPEAT_RATIO * len(self._spare_header):
+            self._put(self._spare_header)
+            self._spare_header = b""
 
-    def _offer_resources(self) -> None:
-        self._offer(self._header)
-        for id, repeatable in self._resources.items():
-            if (offset := self._offer(repeatable)) is not None:
-                self._index.resources.append((id, repeatable.record[len(records.SYNC)], offset))
-                if repeatable.copies == 2:
-                    repeatable.record = b""
+    def _put_resource(self, id: int) -> None:
+        record = self._resources[id].build()
+        self._index.resources.append((id, record[len(records.SYNC)], self._put(record)))
+        self._resources[id].wrote(len(record))
 
     def add_gop(self, gop: CodedGop, resource_record: Callable[[int], bytes]) -> None:
-        """Write a GOP, after those of its resources that the file does not have yet."""
-        for id in sorted(set().union(*(frame.resources for frame in gop.frames)) - self._resources.keys()):
-            self._resources[id] = _Repeatable(resource_record(id))
-        self._offer_resources()
+        """Write a GOP, after those of its resources that are new or due again."""
+        self._offer_header()
+        for id in sorted(set().union(*(frame.resources for frame in gop.frames))):
+            copies = self._resources.setdefault(id, _Copies(functools.partial(resource_record, id)))
+            if copies.served >= copies.due:
+                self._put_resource(id)
+            copies.served += sum(map(len, gop.records))
         start = self.size
         offsets = [self._put(record) for record in gop.records]
         stamps = [frame.stamp_ns for frame in gop.frames if frame.stamp_ns is not None]
@@ -82,6 +93,9 @@ class Assembler:
             self._index.add_piece(offset, piece.start, piece.size, piece.path)
 
     def finish(self) -> None:
-        self._offer_resources()
+        self._offer_header()
+        for id, copies in self._resources.items():
+            if copies.served - copies.last >= copies.least_gap:
+                self._put_resource(id)
         offsets = {"poses": self._put(tables.poses_record(self._index.poses)), "index": self._put(self._index.record())}
         self._put(seal(Type.FOOTER, records.Footer.build(offsets)))

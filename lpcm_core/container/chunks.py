@@ -8,7 +8,7 @@ import zstandard
 from .. import limits
 from ..errors import DamagedError, require
 from . import records
-from .framing import Record, seal
+from .framing import Record, seal, split_at_heads
 from .records import Type
 from .resources import name_bytes, name_text
 
@@ -24,7 +24,15 @@ class Piece:
 
 def chunk_record(pieces: Sequence[Piece], data: bytes) -> bytes:
     listed = [vars(piece) | {"path": name_bytes(piece.path)} for piece in pieces]
-    return seal(Type.CHUNK, records.Chunk.build({"pieces": listed, "compressed": zstandard.compress(data, LEVEL)}))
+    return seal(Type.CHUNK, records.Chunk.build({"pieces": listed, "compressed": _compressed(data)}))
+
+
+def _compressed(data: bytes) -> bytes:
+    """One zstd frame in which the records of an attached LPCM file cannot be taken for this file's own."""
+    compressor = zstandard.ZstdCompressor(LEVEL).compressobj(len(data))
+    *stretches, last = split_at_heads(data)
+    blocks = [compressor.compress(part) + compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK) for part in stretches]
+    return b"".join([*blocks, compressor.compress(last), compressor.flush()])
 
 
 def chunk_pieces(record: Record) -> list[Piece]:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from construct import Construct, ConstructError
@@ -144,9 +145,25 @@ def salvage(read: ReadAt, size: int) -> Iterator[Record | Gap]:
         yield gap
 
 
+def split_at_heads(data: bytes) -> list[memoryview]:
+    """`data`, cut in the middle of the sync bytes of each whole record head in it.
+
+    A compressor stores what it cannot shrink as it is. If it ends a block at each cut, no such head stays whole, and
+    a search for records after damage finds only those of the file itself.
+    """
+    cuts = [0]
+    at = -1
+    while (at := data.find(records.SYNC, at + 1)) >= 0:
+        if _is_whole(data[at : at + HEAD_BYTES]):
+            cuts.append(at + len(records.SYNC) // 2)
+    return [memoryview(data)[start:end] for start, end in pairwise([*cuts, len(data)])]
+
+
 def deflate(data: bytes, dictionary: bytes = b"") -> bytes:
     deflater = zlib.compressobj(6, wbits=-15, zdict=dictionary)
-    return deflater.compress(data) + deflater.flush()
+    *stretches, last = split_at_heads(data)
+    blocks = [deflater.compress(part) + deflater.flush(zlib.Z_SYNC_FLUSH) for part in stretches]
+    return b"".join([*blocks, deflater.compress(last), deflater.flush()])
 
 
 def inflate(data: bytes, most: int, dictionary: bytes = b"") -> bytes:
