@@ -128,14 +128,18 @@ def _pipeline_tests(chosen: Chosen, options: dict[str, Any]) -> Iterator[Test]:
 def _format_tests(chosen: Chosen) -> Iterator[Test]:
     points = np.arange(120, dtype="<f4").view([(name, "<f4") for name in ("x", "y", "z", "intensity")])
 
-    def through(count: int, change: Callable[[bytes], bytes] = bytes) -> list[np.ndarray]:
+    def through(count: int, change: Callable[[bytes], bytes] | None = None) -> list[np.ndarray]:
         with tempfile.TemporaryDirectory() as folder:
             chosen.instance.write(
                 Scan(points[:count]), Path(folder, "scan" + next(iter(chosen.plugin.suffixes), "")), 0.0
             )
             (path,) = Path(folder).iterdir()
-            path.write_bytes(change(path.read_bytes()))
-            items = chosen.plugin.create(chosen.parameters).read(Input(path, path.name, [path]))
+            source = Input(path, path.name, [path])  # its warnings are errors, which is how a cut may be told
+            if change:
+                path.write_bytes(change(path.read_bytes()))
+            elif not count:
+                source = replace(source, warn=lambda cause: None)  # the file may be empty
+            items = chosen.plugin.create(chosen.parameters).read(source)
             return [item.xyz() for item in items if isinstance(item, Scan)]
 
     def round_trip(count: int) -> None:

@@ -1,59 +1,128 @@
 """An input into an LPCM file."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
-from contextlib import nullcontext
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
+from lpcm_core.errors import LpcmError
+from lpcm_core.originals.catalogue import CatalogueBuilder, Original
 from lpcm_core.scans import Attachment, Scan
-from lpcm_core.storage import is_url
+from lpcm_core.schema import field_names
+from lpcm_core.storage import is_url, local
 from lpcm_core.writer import Writer
 
-from .files.inputs import ESTIMATE, Contents, Wishes
-from .files.staging import check_free, staged_file
+from .files.staging import STANDARD_OUTPUT, check_free, staged_file
 from .progress import Progress, silent
 from .rereading import Rereading
+from .storing.contents import Contents
+from .storing.items import Apart, Item, Losses, TrackEnd
+from .storing.placing import ESTIMATE
+from .storing.wishes import Wishes
+
+if TYPE_CHECKING:
+    from .verifying import Verification
 
 
-def _write(items: Iterable[Scan | Attachment], writer: Writer) -> None:
-    track = None
+@dataclass(frozen=True)
+class Encoding:
+    bytes_read: int
+    scans: int
+    warnings: list[str]  # a message for each file that was odd
+    verification: Verification | None
+
+
+def _write(items: Iterable[Item], writer: Writer) -> int:
+    """Returns the number of scans."""
+    catalogue, scans = CatalogueBuilder(), 0
     for item in items:
-        if isinstance(item, Attachment):
-            writer.attach(item.path, item.data)
-            continue
-        if track not in (None, item.track) and ":" not in item.track.format:
-            writer.flush()  # a folder of scans has ended, so its last GOP need not wait in memory
-        writer.write_scan(item)
-        track = item.track
+        match item:
+            case Scan():
+                writer.write_scan(item)
+                scans += 1
+            case Attachment():
+                writer.attach(item.path, item.data)
+            case Apart():
+                writer.attach_apart(item.path, item.data)
+            case TrackEnd():
+                writer.end_track(item.name)
+            case Original():
+                for block in catalogue.add(item):
+                    writer.attach_apart(block.path, block.data)
+    for block in catalogue.finish():
+        writer.attach_apart(block.path, block.data)
+    return scans
 
 
-def encode(
+@contextmanager
+def _output(target: str | Path, force: bool, is_read_back: bool) -> Iterator[str | Path | BinaryIO]:
+    if target == STANDARD_OUTPUT and sys.stdout.isatty():
+        raise LpcmError("standard output is a terminal; redirect it, or name a file")
+    if target == STANDARD_OUTPUT and not is_read_back:
+        yield sys.stdout.buffer
+    elif is_url(target) and not is_read_back:
+        yield target  # an upload is atomic as it is
+    else:
+        with staged_file(target, force) as path:
+            yield path
+
+
+def store(
     source: str | Path,
     target: str | Path,
     wishes: Wishes = Wishes(),
     *,
     force: bool = False,
+    verify: bool = False,
     executor: Executor | None = None,
     progress: Progress = silent,
     **options: Any,
-) -> int:
-    """Store a file or a folder. `options` are those of `Writer`. Returns the size of what was read, in bytes."""
-    contents = Contents(source, wishes)
-    contents.tree.leave_out(target)
-    inputs = [source, wishes.poses or source, *(contents.tree.root / name for name in contents.tree.sizes)]
-    check_free(target, force, inputs)
-    items: Iterable[Scan | Attachment] = contents
-    if wishes.poses == ESTIMATE:
-        from .odometry import with_estimated_poses
+) -> Encoding:
+    """`encode`, with all that it found. With `verify`, the file gets its name only once it has passed."""
+    source, target = local(source), local(target)
+    max_error, fields = options.get("max_error") or 0.0, field_names(options.get("fields"))
+    contents = Contents(source, wishes, Losses(bool(max_error) or wishes.reorder, fields))
+    tree = contents.tree
+    tree.leave_out(target)
+    check_free(target, force, [source, wishes.poses or source, *map(tree.path, tree.listed)])
+    gop_executor = executor
+    if executor and not tree.alone:
+        gop_executor = Rereading(executor, str(source if is_url(source) else tree.root), wishes)
+    verification = None
+    with _output(target, force, verify) as output:
+        with (
+            progress("encoding", sum(listed.size for listed in tree.listed.values())) as contents.advance,
+            Writer(output, reorder=wishes.reorder, executor=gop_executor, overwrite=True, **options) as writer,
+            closing(contents.items()) as items,
+        ):
+            scans = _write(_posed(items, wishes), writer)
+        if verify and isinstance(output, Path):
+            from .verifying import check
 
-        items = with_estimated_poses(contents)
-    if executor and not contents.tree.alone:
-        executor = Rereading(executor, str(source if is_url(source) else contents.tree.root), wishes)
-    with (
-        progress("encoding", sum(contents.tree.sizes.values())) as contents.advance,
-        nullcontext(target) if is_url(target) else staged_file(target, force) as path,  # an upload is atomic as it is
-        Writer(path, reorder=wishes.reorder, executor=executor, overwrite=True, **options) as writer,
-    ):
-        _write(items, writer)
-    return contents.bytes_read
+            verification = check(
+                output,
+                tree,
+                replace(wishes, strict=False),
+                max_error=max_error,
+                fields=fields,
+                workers=options.get("workers"),
+                executor=executor,
+                progress=progress,
+            )
+    return Encoding(contents.bytes_read, scans, contents.notices.said, verification)
+
+
+def _posed(items: Iterator[Item], wishes: Wishes) -> Iterator[Item]:
+    if wishes.poses != ESTIMATE:
+        return items
+    from .odometry import with_estimated_poses  # its library is slow to import
+
+    return with_estimated_poses(items)
+
+
+def encode(source: str | Path, target: str | Path, wishes: Wishes = Wishes(), **options: Any) -> int:
+    """Store a file or a folder. `options` are those of `store` and of `Writer`. Returns the bytes that were read."""
+    return store(source, target, wishes, **options).bytes_read

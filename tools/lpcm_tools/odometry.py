@@ -7,8 +7,10 @@ import numpy as np
 import small_gicp
 
 from lpcm_core.poses import checked_pose
-from lpcm_core.scans import Attachment, Scan
+from lpcm_core.scans import Scan
 from lpcm_plugins.predictors.registration import rough_poses, usable
+
+from .storing.items import TrackEnd
 
 POINTS, VOXEL_M, MAP_VOXEL_M = 40_000, 0.25, 1.0
 FEWEST_POINTS = 100
@@ -43,12 +45,14 @@ class Odometry:
         return self._pose
 
 
-def with_estimated_poses[Item: (Scan, Scan | Attachment)](items: Iterable[Item]) -> Iterator[Item]:
+def with_estimated_poses[Item](items: Iterable[Item]) -> Iterator[Item]:
     tracks: dict[str, Odometry] = {}
     for item in items:
         if isinstance(item, Scan):
             if item.track.name not in tracks:
                 tracks[item.track.name] = Odometry()
             yield replace(item, pose=tracks[item.track.name].pose(item.xyz()), pose_estimated=True)
-        else:
-            yield item
+            continue
+        if isinstance(item, TrackEnd):
+            tracks.pop(item.name, None)
+        yield item

@@ -25,3 +25,9 @@ def shown(label: str, total: int) -> Iterator[Advance]:
     with Bars(console=Console(stderr=True), transient=True) as bars:
         task = bars.add_task(label, total=total or None)
         yield lambda amount: bars.advance(task, amount)
+
+
+def counted[Item](items: Iterator[Item], advance: Advance) -> Iterator[Item]:
+    for item in items:
+        advance(1)
+        yield item

@@ -14,8 +14,10 @@ from lpcm_core.pipeline.encoder import GopJob, encode_gop
 from lpcm_core.schema import flatten
 
 from .files import labels
-from .files.inputs import NO_POSES, Contents, Wishes
 from .files.trees import open_tree
+from .storing.contents import Contents
+from .storing.placing import NO_POSES
+from .storing.wishes import Wishes
 
 
 def _digest(points: np.ndarray) -> tuple[int, int]:
@@ -33,10 +35,10 @@ class _Folder:
     wishes: Wishes
 
     def _points(self, name: str, type: np.dtype) -> np.ndarray:
-        scan = next(Contents(f"{self.location}/{name}", self.wishes).scans())
+        scan = next(Contents(f"{self.location}/{name}", self.wishes, quiet=True).scans())
         if (label := labels.label_name(name)) and scan.points.dtype != type:
             tree = open_tree(f"{self.location}/{label}")
-            with tree.fetched(names := list(tree.sizes)):
+            with tree.fetched(names := list(tree.listed)):
                 scan = labels.with_labels(scan, tree.root / names[0]) or scan
         return flatten(scan.points)[2]
 
@@ -58,7 +60,7 @@ class Rereading(Executor):
 
     def __init__(self, executor: Executor, location: str, wishes: Wishes) -> None:
         self._executor = executor
-        self._folder = _Folder(location.rstrip("/"), replace(wishes, poses=NO_POSES, track=None, attach=()))
+        self._folder = _Folder(location.rstrip("/"), replace(wishes, poses=NO_POSES, track=None, attach=(), exclude=()))
         self._shared = True
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:

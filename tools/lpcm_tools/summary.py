@@ -73,10 +73,14 @@ def _named(stored: Resource) -> str:
     return f"{stored.id}{f' ({stored.summary})' * bool(stored.summary)}" if isinstance(stored, Stored) else "?"
 
 
+def _gop_bytes(gops: np.ndarray) -> int:
+    return int((gops["end"] - gops["offset"]).sum())
+
+
 def _track(archive: Archive, id: int, sampled: int) -> TrackSummary:
     index, stored = archive.index, archive.tracks[id]
-    gops = np.flatnonzero(index.gops["track"] == id)
-    rows = np.repeat(index.gops["track"], index.gops["size"]) == id
+    gops = np.array(archive.gops_by_track[stored.track.name])
+    rows = np.concatenate([index.gop_rows[gop] + np.arange(index.gops["size"][gop]) for gop in gops])
     sample = gops[:: -(-len(gops) // sampled)].tolist() if sampled else []
     frames = [archive.frame(gop, position) for gop in sample for position in range(index.gops["size"][gop])]
     streams: Counter[str] = Counter()
@@ -85,8 +89,7 @@ def _track(archive: Archive, id: int, sampled: int) -> TrackSummary:
         streams.update(bytes_by_stream(frame, archive.resource(frame.schema)))
         for part in frame.parts:
             layouts[_named(archive.resource(part.layout))] += part.count
-    sizes = (index.gops["end"] - index.gops["offset"]).astype(np.int64)
-    streams["frame records"] = int(sizes[sample].sum()) - streams.total()
+    streams["frame records"] = _gop_bytes(index.gops[sample]) - streams.total()
     schemas = [schema for frame in frames if isinstance(schema := archive.resource(frame.schema), Schema)]
     poses = archive.poses[rows]
     stamps = poses["stamp_ns"][poses["has_stamp"] != 0].tolist()
@@ -98,7 +101,7 @@ def _track(archive: Archive, id: int, sampled: int) -> TrackSummary:
         reordered=stored.reordered,
         scans=len(poses),
         points=int(index.frames["points"][rows].sum(dtype=np.int64)),
-        bytes=int(sizes[gops].sum()),
+        bytes=_gop_bytes(index.gops[gops]),
         posed=int(np.count_nonzero(poses["state"])),
         estimated=int(np.count_nonzero(poses["state"] == 2)),
         seconds=(max(stamps) - min(stamps)) / 1e9 if stamps else None,
@@ -118,5 +121,7 @@ def summarise(source: Location, sampled_gops: int = SAMPLED_GOPS) -> Summary:
         starts = np.unique([*index.pieces["chunk"], *index.gops["offset"], *index.resources["offset"], archive.tail])
         stored = np.diff(starts)[np.isin(starts[:-1], index.pieces["chunk"])].sum()
         tracks = [_track(archive, id, sampled_gops) for id in archive.tracks]
-        original = int(index.pieces["size"].sum(dtype=np.int64))
-        return Summary(archive.version, archive.size, tracks, len(archive.attachments), original, int(stored))
+        rows = [row for path in reader.attachments for row in archive.attachments[path]]
+        original = int(index.pieces["size"][rows].sum(dtype=np.int64))
+        files = {path.partition("\0")[0] for path in reader.attachments}  # a recording's remainder has many
+        return Summary(archive.version, archive.size, tracks, len(files), original, int(stored))

@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,6 +17,7 @@ from lpcm_core.scans import Attachment, Scan, Track
 from lpcm_core.schema import AXES
 
 from .casting import cast, check_moves, in_metres, same_values, structured, widened
+from .las_headers import check_counts, is_unchunked, laszip_record, parse_header, read_head
 
 FIRST_EVLR = struct.Struct("<235xQ")  # in a header of version 1.4
 BRIGHTEST = 65535
@@ -23,11 +25,14 @@ BLOCK = 1 << 20  # points converted at once
 SCALES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 
 
-def _header(file: BinaryIO) -> Any:
+@contextmanager
+def _lazrs_errors(cause: str) -> Iterator[None]:
     try:
-        return laspy.LasHeader.read_from(file)
-    except (laspy.LaspyException, ValueError, struct.error) as fault:
-        raise LpcmError(f"it is not a LAS file, or is cut short: {fault}") from fault
+        yield
+    except BaseException as fault:
+        if not isinstance(fault, lazrs.LazrsError) and type(fault).__name__ != "PanicException":  # it has no import
+            raise
+        raise LpcmError(f"{cause}: {fault}") from fault
 
 
 def _record(header: Any) -> np.dtype:
@@ -50,8 +55,8 @@ def _without_index(path: Path) -> BinaryIO:
 
 
 def _check_chunks(file: BinaryIO, header: Any, end: int) -> None:
-    """Go to the `end` of the compressed points, which hold no more than the header says, or some are lost."""
-    description = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
+    """The compressed points, up to `end`, must hold no more than the header says, or some would be lost."""
+    description = lazrs.LazVlr(laszip_record(header))
     file.seek(start := header.offset_to_point_data)
     try:
         chunks = lazrs.read_chunk_table(file, description)
@@ -61,26 +66,35 @@ def _check_chunks(file: BinaryIO, header: Any, end: int) -> None:
     spare = end - start - sum(size for _, size in chunks) - 16 * (len(chunks) + 3)  # the table takes less than this
     if spare > 0 or header.point_count <= before_last - (not chunks or end - start < 64):
         raise NoScans("it holds more than the points that its header counts")
+
+
+def _expanded(file: BinaryIO, header: Any, size: int) -> np.ndarray:
+    """The points of a LAZ file, which is left at their end."""
+    check_counts(file, header, size)
+    laszip = laszip_record(header)
+    points = np.empty(header.point_count, _record(header))
+    file.seek(header.offset_to_point_data)
+    with _lazrs_errors("its compressed points are cut short or broken"):
+        if lazrs.LazVlr(laszip).item_size() != points.itemsize:
+            raise LpcmError("its compressed points are not of the size that its header says")
+        if len(points):
+            lazrs.LasZipDecompressor(file, laszip).decompress_many(points.view(np.uint8))
+        end = min(header.start_of_first_evlr, size) if header.number_of_evlrs else size
+        if not is_unchunked(laszip):
+            _check_chunks(file, header, end)
     file.seek(end)
+    return points
 
 
 def _read(file: BinaryIO, name: str) -> Scan:
-    header = _header(file)
-    record, count, start = _record(header), header.point_count, header.offset_to_point_data
     size = file.seek(0, io.SEEK_END)
-    file.seek(0)
-    head = file.read(start)
+    head = read_head(file)
+    header = parse_header(head)
+    record, count = _record(header), header.point_count
     if header.are_points_compressed:
-        points = np.empty(count, record)
-        try:
-            if count:
-                laszip = header.vlrs.get("LasZipVlr")[0].record_data
-                lazrs.LasZipDecompressor(file, laszip).decompress_many(points.view(np.uint8))
-        except (lazrs.LazrsError, IndexError) as fault:
-            raise LpcmError(f"its compressed points are cut short or broken: {fault}") from fault
-        _check_chunks(file, header, header.start_of_first_evlr if header.number_of_evlrs else size)
-    elif size < start + count * record.itemsize:
-        raise LpcmError(f"it is cut short: {max(size - start, 0) // record.itemsize} of {count} points")
+        points = _expanded(file, header, size)
+    elif size < len(head) + count * record.itemsize:
+        raise LpcmError(f"it is cut short: {(size - len(head)) // record.itemsize} of {count} points")
     else:
         points = np.frombuffer(file.read(count * record.itemsize), record)
     track = Track(scale=tuple(header.scales.tolist()), offset=tuple(header.offsets.tolist()), frame=_crs(header))
@@ -88,14 +102,14 @@ def _read(file: BinaryIO, name: str) -> Scan:
 
 
 def _restore(scan: Scan, path: Path) -> None:
-    header = _header(io.BytesIO(scan.header))
+    header = parse_header(scan.header)
     points = cast(structured(scan), _record(header), "LAS").view(np.uint8)
     with path.open("w+b") as file:
         file.write(scan.header)
         if not header.are_points_compressed:
             file.write(points.data)
         else:
-            compressor = lazrs.LasZipCompressor(file, lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data))
+            compressor = lazrs.LasZipCompressor(file, lazrs.LazVlr(laszip_record(header)))
             compressor.compress_many(points)
             compressor.done()
             end = file.seek(0, io.SEEK_END)
@@ -163,7 +177,11 @@ def _convert(scan: Scan, path: Path, max_error: float) -> None:
     shown = 0  # viewers colour by the standard field, so it gets a rounded copy
     if targets.get("intensity") == "source_intensity" and not points.dtype["intensity"].shape:
         shown = 1 if (points["intensity"] > 1).any() else BRIGHTEST
-    with laspy.open(path, "w", header=header, do_compress=path.suffix.lower() != ".las") as writer:
+    compressed = path.suffix.lower() != ".las"
+    with (
+        path.open("w+b") as file,
+        laspy.open(file, "w", header=header, do_compress=compressed, closefd=False) as writer,
+    ):
         for block in _blocks(points):
             records = laspy.ScaleAwarePointRecord.zeros(len(block), header=header)
             records.x, records.y, records.z = (block[axis].astype(np.float64) for axis in AXES)
@@ -176,17 +194,22 @@ def _convert(scan: Scan, path: Path, max_error: float) -> None:
 
 
 class Las:
+    same_bytes = True
+
+    def is_compressed(self, scan: Scan) -> bool:
+        return parse_header(scan.header).are_points_compressed
+
     def read(self, source: Input) -> Iterator[Scan | Attachment]:
         with source.path.open("rb") as file:
-            indexed = bool(_header(file).vlrs.get_by_id("copc"))
-            file.seek(0)
+            indexed = bool(parse_header(read_head(file)).vlrs.get_by_id("copc"))
             if indexed and not source.scans_only:
                 yield from source.whole()
             else:
                 yield _read(_without_index(source.path) if indexed else file, source.name)
 
     def write(self, scan: Scan, path: Path, max_error: float) -> None:
-        if scan.header:
-            _restore(scan, path)
-        else:
-            _convert(scan, path, max_error)
+        with _lazrs_errors("its points could not be compressed and written, as on a full disk"):
+            if scan.header:
+                _restore(scan, path)
+            else:
+                _convert(scan, path, max_error)

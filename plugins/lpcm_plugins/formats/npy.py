@@ -1,17 +1,20 @@
 """NumPy arrays: structured with x, y and z, or rows of floats."""
 
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 from lpcm_core.contracts import Input
 from lpcm_core.errors import LpcmError, NoScans
 from lpcm_core.scans import Scan
-from lpcm_core.schema import AXES, flatten
+from lpcm_core.schema import AXES, flatten, opaque
 
 from .casting import in_metres
+from .plausibility import odd_sizes
 
 WIDEST_ROW = 32  # wider rows are an image or a table of features
 FEWEST_ROWS = 1000  # of a folder's only array, for it to be a scan
@@ -23,7 +26,7 @@ class Npy:
     def read(self, source: Input) -> Iterator[Scan]:
         try:
             array = np.lib.format.open_memmap(source.path, "r")
-        except ValueError as fault:
+        except (ValueError, EOFError) as fault:
             raise (NoScans if "objects" in str(fault) else LpcmError)(
                 f"it is not an array of points: {fault}"
             ) from fault
@@ -36,12 +39,32 @@ class Npy:
         lone = len(source.siblings) == 1 and len(array) < FEWEST_ROWS if array.ndim else True
         if not array.dtype.names and (not rows or ((table or lone) and not source.alone)):
             raise NoScans(f"an array of {array.dtype} in the shape {array.shape} is not a scan")
-        yield Scan(array, source.name, header=b"" if array.dtype.names else b"rows")
+        if source.lossy and not array.dtype.names and (cause := odd_sizes(array.reshape(-1, array.shape[-1])[:, :3])):
+            raise NoScans(cause)
+        yield Scan(array, source.name, header=_header_of(array, source.path))
 
     def write(self, scan: Scan, path: Path, max_error: float) -> None:
+        if scan.header.startswith(np.lib.format.MAGIC_PREFIX) and _describes(scan.header, scan.points):
+            path.write_bytes(scan.header + opaque(scan.points).tobytes("F"))
+            return
         points = scan.points if scan.header else in_metres(scan)
         offsets = {field.name: field.offset for field in flatten(points)[0].fields}
         if points.dtype.names and list(offsets.values()) != sorted(offsets.values()):
             points = points[sorted(offsets, key=offsets.__getitem__)]  # .npy lists fields by offset
         with path.open("wb") as file:
-            np.save(file, points)
+            np.save(SimpleNamespace(write=file.write), points)  # given a real file, numpy misses a full disk
+
+
+def _header_of(array: np.memmap, path: Path) -> bytes:
+    """An array in Fortran order keeps its file's header, so that the writer can give the same bytes."""
+    if not array.flags.c_contiguous:
+        with path.open("rb") as file:
+            return file.read(array.offset)
+    return b"" if array.dtype.names else b"rows"
+
+
+def _describes(header: bytes, points: np.ndarray) -> bool:
+    file = io.BytesIO(header)
+    is_first_version = np.lib.format.read_magic(file) == (1, 0)
+    parse = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+    return parse(file) == (points.shape, True, points.dtype)

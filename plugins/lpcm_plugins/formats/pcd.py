@@ -18,6 +18,7 @@ from .casting import cast, in_metres, packed, widened
 
 DATA_LINE = re.compile(rb"^[ \t]*DATA[ \t]+(\w+)[ \t\r]*(\n|\Z)", re.MULTILINE | re.IGNORECASE)
 KINDS = {"F": "f", "I": "i", "U": "u"}
+COLOURS = ("rgb", "rgba")
 SIZES = struct.Struct("<II")  # compressed, and whole
 MOST_EXPANSION = 128  # LZF cannot do better
 
@@ -34,7 +35,7 @@ class Header:
         lines = [line.split() for line in header.decode("utf-8-sig", "replace").splitlines()]
         entries = {words[0].upper(): words[1:] for words in lines if words}
         try:
-            names, encoding = entries["FIELDS"], entries["DATA"][0].lower()
+            names, encoding = text.lower_axes(entries["FIELDS"]), entries["DATA"][0].lower()
             counts = map(int, entries.get("COUNT", ["1"] * len(names)))
             fields = list(zip(names, entries["TYPE"], entries["SIZE"], counts, strict=True))
             height, width = (int(entries.get(key, ["1"])[0]) for key in ("HEIGHT", "WIDTH"))
@@ -83,20 +84,25 @@ def _record(fields: list[tuple[str, str, str, int]], keep_padding: bool) -> np.d
 def _with_colours(type: np.dtype) -> np.dtype:
     """The type with packed colours as integers."""
     names = type.names or ()
-    return np.dtype([(n, "<u4" if n in ("rgb", "rgba") and type[n].kind == "f" else type[n]) for n in names])
+    return np.dtype([(n, "<u4" if n in COLOURS and type[n].kind == "f" else type[n]) for n in names])
 
 
-def _read_text(body: bytes, type: np.dtype, count: int) -> tuple[np.ndarray, bytes]:
-    lines, rest = text.split_lines(body, count)
+def _read_text(body: bytes, type: np.dtype, count: int, newline: bytes, lossy: bool) -> tuple[np.ndarray, bytes]:
+    lines, rest = text.split_lines(body, count, newline)
     if len(lines) and not rest and not body[-1:].isspace() and len(lines[-1].split()) < len(lines[0].split()):
         raise LpcmError("it is cut short in its last point")
-    points = text.parse_points(lines, type)
+    points = text.parse_points(lines, type, lossy)
     # PCL prints a packed colour as its integer under TYPE F, which float32 would round.
-    colours = [
-        points[name] for name in ("rgb", "rgba") if name in (type.names or ()) and points.dtype[name] != type[name]
-    ]
-    packed_colour = any(((c == np.rint(c)) & (c >= 0) & (c < 2**32)).all() for c in colours)
-    return points.astype(_with_colours(points.dtype)) if packed_colour else points, rest
+    colours = [points[name] for name in COLOURS if name in (type.names or ()) and type[name].kind == "f"]
+    if any(colour.dtype != "<f4" or colour.max(initial=0) > 1 << 24 for colour in colours) and all(
+        map(_is_packed, colours)
+    ):
+        points = text.parse_points(lines, _with_colours(type), lossy)
+    return points, rest
+
+
+def _is_packed(colour: np.ndarray) -> bool:
+    return bool(((colour == np.rint(colour)) & (colour >= 0) & (colour < 2**32)).all())
 
 
 def _read_compressed(body: bytes, type: np.dtype, count: int) -> tuple[np.ndarray, bytes]:
@@ -136,13 +142,23 @@ def _compressed(points: np.ndarray) -> bytes:
 
 
 class Pcd:
+    same_bytes = False
+
+    def is_compressed(self, scan: Scan) -> bool:
+        return Header.parse(scan.header).encoding == "binary_compressed"
+
     def read(self, source: Input) -> Iterator[Scan]:
         data = source.path.read_bytes()
-        if not (found := DATA_LINE.search(data, 0, 1 << 20)):
+        if not (found := DATA_LINE.search(text.header_lines(data))):
             raise LpcmError("it is empty" if not data else "it is not a PCD file, or is cut short: no DATA line")
         header = Header.parse(data[: found.end()])
-        read = {"ascii": _read_text, "binary": read_binary, "binary_compressed": _read_compressed}[header.encoding]
-        points, trailer = read(data[found.end() :], header.type, math.prod(header.shape))
+        body, count = data[found.end() :], math.prod(header.shape)
+        if header.encoding == "ascii":
+            points, trailer = _read_text(body, header.type, count, text.newline_of(data), source.lossy)
+        elif header.encoding == "binary":
+            points, trailer = read_binary(body, header.type, count)
+        else:
+            points, trailer = _read_compressed(body, header.type, count)
         yield Scan(points.reshape(header.shape), source.name, header=data[: found.end()], trailer=trailer)
 
     def write(self, scan: Scan, path: Path, max_error: float) -> None:
@@ -157,7 +173,7 @@ class Pcd:
         with path.open("wb") as file:
             file.write(head)
             if header.encoding == "ascii":
-                text.write_points(file, points, text.newline_of(head))
+                file.writelines(text.point_lines(points, text.newline_of(head)))
             else:
                 file.write(points.view(np.uint8).data if header.encoding == "binary" else _compressed(points))
             file.write(tail)

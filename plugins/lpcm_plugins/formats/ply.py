@@ -1,28 +1,32 @@
 """Polygon files. The vertices are the scan; other elements, such as faces, are kept in its header and trailer."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from lpcm_core.contracts import Input
-from lpcm_core.errors import LpcmError, NoScans
+from lpcm_core.errors import LpcmError, NoScans, OptionError
 from lpcm_core.scans import Scan
 
-from . import text
+from . import ply_lists, text
 from .casting import cast, in_metres, packed, widened
 from .pcd import read_binary
 
 END = re.compile(rb"^end_header[ \t\r]*\n", re.MULTILINE)
-VERTEX_PROPERTIES = re.compile(rb"(^element\s+vertex\s+\d+\s*?\n).*?(?=^element|^end_header)", re.MULTILINE | re.DOTALL)
+VERTEX_PROPERTIES = re.compile(
+    rb"(^[ \t]*element\s+vertex\s+\d+\s*?\n).*?(?=^[ \t]*element|^end_header)", re.MULTILINE | re.DOTALL
+)
 NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
 NAMES |= {"f4": "float", "f8": "double"}
 TYPES = {name: code for code, name in NAMES.items()} | {np.dtype(code).name: code for code in NAMES}
 TYPES |= {"bool": "u1", "int64": "i8", "uint64": "u8"}
 ORDERS: dict[str, Literal["<", ">"]] = {"ascii": "<", "binary_little_endian": "<", "binary_big_endian": ">"}
+ENDIANS: dict[str, Literal["little", "big"]] = {"<": "little", ">": "big"}
 PLAIN_HEADER = "ply\nformat binary_little_endian 1.0\nelement vertex {}\nend_header\n"
 
 
@@ -32,18 +36,32 @@ class Element:
     count: int
     properties: list[list[str]] = field(default_factory=list)
 
+    @property
+    def lists(self) -> list[list[str]]:
+        return [words for words in self.properties if words[0] == "list"]
+
     def record(self, order: str) -> np.dtype:
-        if any(words[0] == "list" for words in self.properties):
-            raise NoScans(f"its element {self.name!r} has a list where the points need a fixed size")
+        """The type of the properties that are no lists."""
+        scalars = [words for words in self.properties if words[0] != "list"]
+        names = text.lower_axes([words[-1] for words in scalars])
         try:
-            return np.dtype([(name, order + TYPES[type]) for type, name in self.properties])
+            return np.dtype([(name, order + TYPES[type]) for name, (type, _) in zip(names, scalars)])
         except (KeyError, ValueError) as fault:
             raise LpcmError(f"a property of its element {self.name!r} is broken: {fault}") from fault
+
+    def sizes(self) -> list[ply_lists.Property]:
+        properties = []
+        for *types, name in self.properties:
+            sizes = [int(TYPES[type][1:]) for type in types if type in TYPES]
+            if len(sizes) != (2 if types[0] == "list" else 1):
+                raise LpcmError(f"its property {name!r} is broken")
+            properties.append(ply_lists.Property(*reversed(sizes)))
+        return properties
 
 
 def _parse(data: bytes) -> tuple[str, list[Element], int]:
     """The encoding, the elements and the size of the header."""
-    if not (end := END.search(data, 0, 1 << 20)) or not data.lstrip(b"\xef\xbb\xbf").startswith(b"ply"):
+    if not (end := END.search(text.header_lines(data))) or not data.lstrip(b"\xef\xbb\xbf").startswith(b"ply"):
         raise LpcmError("it is empty" if not data else "it is not a PLY file, or is cut short: no end_header")
     encoding, elements = "", []
     for line in data[: end.start()].decode(errors="replace").splitlines():
@@ -79,47 +97,93 @@ def _properties(type: np.dtype, newline: bytes) -> bytes:
     return b"".join(lines)
 
 
+def _vertices(elements: list[Element]) -> Element:
+    return next(element for element in elements if element.name == "vertex")
+
+
+def _first_vertex(data: bytes, encoding: str, elements: list[Element], start: int) -> int:
+    """Its offset, after any elements that come before it."""
+    for element in elements[: elements.index(_vertices(elements))]:
+        if encoding == "ascii":
+            start = len(data) - len(text.split_lines(data[start:], element.count, text.newline_of(data))[1])
+        elif element.lists:
+            raise NoScans(f"its element {element.name!r} has lists and comes before the vertices")
+        else:
+            start += element.count * element.record("<").itemsize
+    return start
+
+
+def _read_text(body: bytes, vertices: Element, newline: bytes, lossy: bool) -> tuple[np.ndarray, bytes]:
+    lines, trailer = text.split_lines(body, vertices.count, newline)
+    if vertices.lists:
+        lines, lists = ply_lists.split_text(lines, vertices.sizes())
+        trailer = lists + trailer
+    return text.parse_points(lines, vertices.record("<"), lossy), trailer
+
+
+def _read_binary(body: bytes, vertices: Element, order: str) -> tuple[np.ndarray, bytes]:
+    if not vertices.lists:
+        return read_binary(body, vertices.record(order), vertices.count)
+    points, trailer = ply_lists.split_binary(body, vertices.count, vertices.sizes(), ENDIANS[order])
+    return np.frombuffer(points, vertices.record(order)), trailer
+
+
+def _with_properties(head: bytes, type: np.dtype, vertices: Element) -> bytes:
+    """A header whose vertices have the fields of `type`, and then the lists that they had."""
+    newline = text.newline_of(head)
+    lists = b"".join(" ".join(["property", *words]).encode() + newline for words in vertices.lists)
+    found = VERTEX_PROPERTIES.search(text.header_lines(head))
+    assert found
+    return head[: found.end(1)] + _properties(type, newline) + lists + head[found.end() :]
+
+
+def _body(points: np.ndarray, trailer: bytes, head: bytes) -> Iterable[bytes | memoryview]:
+    encoding, elements, _ = _parse(head)
+    vertices, newline = _vertices(elements), text.newline_of(head)
+    if encoding != "ascii":
+        data = points.view(np.uint8).data
+        if not vertices.lists:
+            return [data, trailer]
+        return [ply_lists.join_binary(bytes(data), trailer, vertices.sizes(), ENDIANS[ORDERS[encoding]])]
+    if not vertices.lists:
+        return chain(text.point_lines(points, newline), [trailer])
+    list_lines, trailer = text.split_lines(trailer, len(points), b"\n")
+    point_lines = b"".join(text.point_lines(points, b"\n")).splitlines()
+    return [*(line + newline for line in ply_lists.join_text(point_lines, list_lines, vertices.sizes())), trailer]
+
+
 class Ply:
     def read(self, source: Input) -> Iterator[Scan]:
         data = source.path.read_bytes()
-        encoding, elements, start = _parse(data)
-        for element in elements:
-            if element.name == "vertex":
-                break
-            if encoding == "ascii":
-                start = len(data) - len(text.split_lines(data[start:], element.count)[1])
-            else:
-                start += element.count * element.record("<").itemsize
-        record = element.record(ORDERS[encoding])
-        if not record.itemsize:
+        encoding, elements, header_size = _parse(data)
+        vertices = _vertices(elements)
+        start = _first_vertex(data, encoding, elements, header_size)
+        if not vertices.record("<").itemsize:
             raise LpcmError("its vertices have no properties")
         if encoding == "ascii":
-            lines, trailer = text.split_lines(data[start:], element.count)
-            points = text.parse_points(lines, record)
+            points, trailer = _read_text(data[start:], vertices, text.newline_of(data), source.lossy)
         else:
-            points, trailer = read_binary(data[start:], record, element.count)
+            points, trailer = _read_binary(data[start:], vertices, ORDERS[encoding])
         scan = Scan(points, source.name, header=data[:start], trailer=trailer)
         if source.reorder and (others := self.extras(scan)):
-            raise LpcmError(f"--reorder would break its {others}")
+            raise OptionError(f"--reorder would break its {others}")
         yield scan
 
     def extras(self, scan: Scan) -> str:
-        others = [element for element in _parse(scan.header)[1] if element.name not in ("vertex", "camera")]
-        return " and ".join(f"{element.name} elements" for element in others if element.count)
+        elements = _parse(scan.header)[1]
+        others = [element for element in elements if element.name not in ("vertex", "camera") and element.count]
+        lists = [f"{words[-1]} lists" for words in _vertices(elements).lists]
+        return " and ".join([*(f"{element.name} elements" for element in others), *lists])
 
     def write(self, scan: Scan, path: Path, max_error: float) -> None:
         points = in_metres(scan).reshape(-1)
         head = scan.header or PLAIN_HEADER.format(len(points)).encode()
-        encoding, elements, size = _parse(head)
-        order, newline = ORDERS[encoding], text.newline_of(head[:size])
-        declared = next(element for element in elements if element.name == "vertex").record(order)
+        encoding, elements, _ = _parse(head)
+        order, vertices = ORDERS[encoding], _vertices(elements)
+        declared = vertices.record(order)
         if points.dtype != declared and (encoding != "ascii" or text.widest(points.dtype) != text.widest(declared)):
             points = cast(points, packed(points.dtype, lambda type: _storable(type).newbyteorder(order)), "PLY")
-            head = VERTEX_PROPERTIES.sub(lambda found: found[1] + _properties(points.dtype, newline), head, count=1)
+            head = _with_properties(head, points.dtype, vertices)
         with path.open("wb") as file:
             file.write(head)
-            if encoding == "ascii":
-                text.write_points(file, points, newline)
-            else:
-                file.write(points.view(np.uint8).data)
-            file.write(scan.trailer)
+            file.writelines(_body(points, scan.trailer, head))

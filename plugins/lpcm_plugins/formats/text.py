@@ -1,41 +1,87 @@
 """Points as lines of text, for PCD and PLY."""
 
+import re
 import warnings
-from collections.abc import Sequence
-from typing import BinaryIO
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.originals.spelling import ColumnStyle, Style, columns_of, spell
+from lpcm_core.schema import AXES
 
 NEGLIGIBLE = 1e-4
-BLOCK = 1 << 16  # points written at once
+HEADER_BYTES = 1 << 20  # a header ends within so many
 
 
-def split_lines(body: bytes, count: int) -> tuple[list[bytes], bytes]:
+def newline_of(data: bytes) -> bytes:
+    """How the first line of a file ends."""
+    found = re.search(rb"\r*\n|\r", data[:HEADER_BYTES])
+    return found[0][-2:] if found else b"\n"
+
+
+def header_lines(data: bytes) -> bytes:
+    """The start of a file, in which each line ends with a line feed. No byte changes its place."""
+    start = data[:HEADER_BYTES]
+    return start.replace(b"\r", b"\n") if newline_of(data) == b"\r" else start
+
+
+def lower_axes(names: Sequence[str]) -> list[str]:
+    """Some tools call the coordinates X, Y and Z."""
+    return [name.lower() if name.lower() in AXES and name.lower() not in names else name for name in names]
+
+
+def split_lines(body: bytes, count: int, newline: bytes) -> tuple[list[bytes], bytes]:
     """The first `count` lines that hold values, and the bytes after them."""
     lines: list[bytes] = []
+    start = 0
     while len(lines) < count:
-        if not body:
+        if start >= len(body):
             raise LpcmError(f"it is cut short: {len(lines)} of {count} lines of values")
-        wanted = count - len(lines)
-        fresh = body.split(b"\n", wanted)
-        body = fresh.pop() if len(fresh) > wanted else b""
-        lines += [line for line in fresh if line.lstrip()[:1] not in (b"", b"#")]
-    return lines, body
+        end = body.find(newline[-1:], start)
+        end = len(body) if end < 0 else end
+        if (line := body[start:end]).lstrip()[:1] not in (b"", b"#"):
+            lines.append(line)
+        start = end + 1
+    return lines, body[start:]
 
 
-def parse_points(lines: Sequence[bytes], type: np.dtype) -> np.ndarray:
+def parse_points(lines: Sequence[bytes], type: np.dtype, lossy: bool) -> np.ndarray:
+    """Points of the declared type, but with float64 for a float32 column whose digits need it.
+
+    A file that is stored exactly keeps all its digits apart from the scan. One that is `lossy` has only the scan.
+    """
     if not lines:
         return np.empty(0, type)
+    wide = _parse_wide([line.decode("latin1") for line in lines], widest(type))
+    formats = []
+    for name in type.names or ():
+        tolerance = 0 if lossy and name not in AXES else NEGLIGIBLE
+        is_coarse = type[name].base == "<f4" and _needs_doubles(wide[name], tolerance)
+        formats.append((name, wide.dtype[name] if is_coarse else type[name]))
+    with np.errstate(over="ignore"):
+        return wide.astype(formats)
+
+
+def _parse_wide(lines: list[str], type: np.dtype) -> np.ndarray:
+    names = type.names or ()
     try:
         with warnings.catch_warnings(action="error"):
-            wide = np.loadtxt([line.decode("latin1") for line in lines], widest(type), ndmin=1)
+            try:
+                return np.loadtxt(lines, type, ndmin=1)
+            except ValueError:  # an integer may be printed as 3.000000
+                reals = np.loadtxt(lines, [(name, "<f8", type[name].shape) for name in names], ndmin=1)
+                points = reals.astype(type)
     except (ValueError, Warning) as fault:
         raise LpcmError(f"its points do not match its header: {str(fault).split(';')[0]}") from fault
-    coarse = [name for name in type.names or () if type[name].base == "<f4" and _needs_doubles(wide[name])]
-    with np.errstate(over="ignore"):
-        return wide.astype([(name, (wide.dtype if name in coarse else type)[name]) for name in type.names or ()])
+    for name in names:
+        if type[name].base.kind != "f" and not (np.array_equal(points[name], reals[name]) and _is_exact(reals[name])):
+            raise LpcmError(f"its points do not match its header: {name} has a value that is no {type[name].base}")
+    return points
+
+
+def _is_exact(integers: np.ndarray) -> bool:
+    return bool((np.abs(integers) < 2**53).all())
 
 
 def widest(type: np.dtype) -> np.dtype:
@@ -46,27 +92,21 @@ def widest(type: np.dtype) -> np.dtype:
     )
 
 
-def _needs_doubles(values: np.ndarray) -> bool:
+def _needs_doubles(values: np.ndarray, tolerance: float) -> bool:
     """Whether float32 would lose digits that matter, as of UTM coordinates or of a time since 1970."""
     with np.errstate(all="ignore"):
-        rounded = values.astype(np.float32)
-        doubtful = np.flatnonzero(np.abs(rounded - values) > NEGLIGIBLE)[:1000]
-    pairs = zip(values.ravel()[doubtful].tolist(), rounded.ravel()[doubtful])
-    return any(float(f"{float(single):.{_digits(value)}g}") != value for value, single in pairs)
+        values = values[np.abs(values.astype(np.float32) - values) > tolerance]
+        values = values[values.astype(np.float32).astype(bytes).astype(np.float64) != values]
+        pairs = zip(values.tolist(), values.astype(np.float32).tolist())
+    return any(float(f"{single:.{_digits(value)}g}") != value for value, single in pairs)
 
 
 def _digits(value: float) -> int:
     return len(np.format_float_scientific(abs(value), trim="-").partition("e")[0].replace(".", ""))
 
 
-def write_points(file: BinaryIO, points: np.ndarray, newline: bytes) -> None:
-    """Each number gets the fewest digits that give it back exactly."""
-    for start in range(0, len(points), BLOCK):
-        block = points[start : start + BLOCK]
-        columns = [column for name in block.dtype.names or () for column in block[name].reshape(len(block), -1).T]
-        rows = zip(*(column.astype(bytes).tolist() for column in columns))
-        file.write(newline.join(map(b" ".join, rows)) + newline)
-
-
-def newline_of(header: bytes) -> bytes:
-    return b"\r\n" if header.endswith(b"\r\n") else b"\n"
+def point_lines(points: np.ndarray, newline: bytes) -> Iterator[bytes]:
+    """Blocks of lines, in which each number has the fewest digits that give it back exactly."""
+    conversions = [b"%r" if column.dtype.kind == "f" else b"%d" for column in columns_of(points)]
+    columns = [ColumnStyle(b" " if place else b"", own, shorten=True) for place, own in enumerate(conversions)]
+    return spell(points, Style(tuple(columns), newline, b"nan"))

@@ -55,7 +55,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         status = app(list(arguments) or ["--help"], "lpcm", standalone_mode=False)
         if status == 130:
-            note("lpcm: interrupted; nothing was written")
+            note("lpcm: interrupted; no output is left half written")
         return status or 0
     except LpcmError as fault:
         message, status = str(fault), 1
@@ -75,7 +75,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged output is removed
+    for name in ("SIGTERM", "SIGHUP"):  # they end the work as Ctrl-C does, so that staged output is removed
+        if hasattr(signal, name) and signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers are LPCM's own threads
     status = run(sys.argv[1:])
     gc.freeze()  # or the interpreter ends by searching all of numba's objects, which takes 0.3 s

@@ -2,26 +2,38 @@
 
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.storage import without_query
 
+from ..files.staging import STANDARD_OUTPUT
 from ..progress import shown
 from . import options as o
-from .printing import note, plural, print_json, printable, size_text, track_label
+from .printing import note, plural, print_json, printable, results_beside, size_text, track_label
+
+if TYPE_CHECKING:
+    from ..storing.wishes import Wishes
+    from ..verifying import Verification
 
 app = typer.Typer()
+
+LISTED_TRACKS = 20  # in the report of `encode`
 
 
 def _report(file: str | Path, original: int, seconds: float) -> None:
     from ..summary import summarise
 
     summary = summarise(file, sampled_gops=0)
-    for track in summary.tracks if len(summary.tracks) + bool(summary.attachments) > 1 else ():
+    for track in summary.tracks[:LISTED_TRACKS] if len(summary.tracks) + bool(summary.attachments) > 1 else ():
         note(f"track {track_label(track.name)}: {plural(track.scans, 'scan')}, {size_text(track.bytes)}")
+    if len(summary.tracks) > LISTED_TRACKS:
+        note(f"and {plural(len(summary.tracks) - LISTED_TRACKS, 'more track')}")
     if summary.attachments:
         sizes = f"{size_text(summary.attachment_bytes)} to {size_text(summary.attachment_stored_bytes)}"
         note(f"{plural(summary.attachments, 'attachment')}: {sizes}")
@@ -31,6 +43,40 @@ def _report(file: str | Path, original: int, seconds: float) -> None:
     )
     sizes = f"{size_text(original)} to {size_text(summary.bytes)}, ratio {original / summary.bytes:.1f}"
     print(f"{scans}, {sizes}, {rate}{seconds:.1f} s")
+
+
+def _verdict(
+    found: Verification, against: str | None, wishes: Wishes, max_error: float | None, fields: str | None
+) -> str:
+    verdict = f"ok: {plural(found.scans, 'scan')}"
+    if not found.against:
+        return verdict
+    losses = {
+        f"moves of up to {1000 * (max_error or 0):g} mm": max_error,
+        f"fields other than {fields}": fields,
+        "the order of the points": wishes.reorder,
+        "other tracks": wishes.tracks is not None,
+        "what is no scan": not wishes.keeps_all,
+        f"paths that match {', '.join(wishes.exclude)}": wishes.exclude,
+        f"all but the scans and messages of {plural(len(found.against.rewritten), 'file')}": found.against.rewritten,
+    }
+    verdict += f", and all of {without_query(against)} is in the file"
+    if lost := [loss for loss, is_given_up in losses.items() if is_given_up]:
+        verdict += f", except: {'; '.join(lost)}"
+    if count := len(found.against.recompressed):
+        verdict += f". {plural(count, 'compressed file')} will have equal content, and may have other bytes"
+    return printable(verdict)
+
+
+@contextmanager
+def _failure_as_json(json: bool) -> Iterator[None]:
+    """A script that asked for JSON gets it in either case."""
+    try:
+        yield
+    except (LpcmError, OSError) as fault:
+        if json:
+            print_json({"ok": False, "error": str(fault)})
+        raise
 
 
 @app.command()
@@ -43,9 +89,14 @@ def encode(
     scans_only: o.ScansOnly = False,
     reorder: Annotated[bool, typer.Option("--reorder", help="Give up the order of the points.")] = False,
     poses: o.Poses = None,
-    track: o.TrackName = None,
+    track: o.TrackNames = None,
     bin_fields: o.BinFields = None,
     attach: o.Attach = None,
+    exclude: o.Exclude = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Stop at a file that is broken or has no scans.")] = False,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Also restore it all, and compare it with the input.")
+    ] = False,
     layout: Annotated[str | None, o.text_option("PLUGIN", "Replaces the preset's layout.")] = None,
     intra: Annotated[str | None, o.text_option("PLUGINS", "Predictors for I-frames, or 'none'.")] = None,
     inter: Annotated[str | None, o.text_option("PLUGINS", "Predictors for other frames, or 'none'.")] = None,
@@ -56,20 +107,23 @@ def encode(
     workers: o.Workers = None,
     cluster: o.Cluster = None,
     force: o.Force = False,
+    json: o.Json = False,
 ) -> None:
-    """Store a scan, a bag or a folder in one LPCM file."""
+    """Store a scan, a bag or a folder in one LPCM file. `-o -` is standard output."""
     start = time.perf_counter()
     from .. import encoding
-    from ..files.inputs import Wishes
+    from ..storing.wishes import Wishes
 
-    wishes = Wishes(scans_only, poses, track, bin_fields, reorder, tuple(attach or ()))
+    wishes = Wishes(scans_only, poses, track, bin_fields, reorder, tuple(attach or ()), tuple(exclude or ()), strict)
     plugins = {"layout": layout, "intra": intra, "inter": inter, "coder": coder, "weights": weights}
-    with o.executor_at(cluster, workers) as (executor, workers):
-        size = encoding.encode(
+    is_piped = output == STANDARD_OUTPUT
+    with _failure_as_json(json and not is_piped), o.executor_at(cluster, workers) as (executor, workers):
+        done = encoding.store(
             input,
             output,
             wishes,
             force=force,
+            verify=verify,
             executor=executor,
             progress=shown,
             preset=preset,
@@ -80,7 +134,17 @@ def encode(
             workers=workers,
             **plugins,
         )
-    _report(output, size, time.perf_counter() - start)
+    seconds = time.perf_counter() - start
+    with results_beside(output):
+        if json:
+            print_json({"ok": True, **vars(done), "seconds": seconds})
+            return
+        if is_piped:
+            print(f"{plural(done.scans, 'scan')}, {size_text(done.bytes_read)}, {seconds:.1f} s")
+        else:
+            _report(output, done.bytes_read, seconds)
+        if done.verification:
+            print(_verdict(done.verification, input, wishes, max_error, fields))
 
 
 @app.command()
@@ -91,7 +155,7 @@ def decode(
         str | None, o.text_option("NAME", "Convert the scans: npy, pcd, ply, bin, las, laz, bag, mcap.")
     ] = None,
     frames: o.Frames = None,
-    track: o.TrackName = None,
+    track: o.TrackNames = None,
     fields: o.Fields = None,
     max_error: Annotated[float | None, o.length_option("How far a conversion may move a point.")] = None,
     workers: o.Workers = None,
@@ -127,19 +191,21 @@ def verify(
     reorder: Annotated[bool, typer.Option("--reorder", help="The order of the points may differ.")] = False,
     scans_only: o.ScansOnly = False,
     fields: o.Fields = None,
-    track: o.TrackName = None,
+    track: o.TrackNames = None,
     bin_fields: o.BinFields = None,
     attach: o.Attach = None,
+    exclude: o.Exclude = None,
     workers: o.Workers = None,
     cluster: o.Cluster = None,
+    json: o.Json = False,
 ) -> None:
-    """Check every checksum and every decoded hash. With --against, repeat the options that gave something up."""
+    """Restore every file into a hash. With --against, repeat the options that gave something up."""
     from .. import verifying
-    from ..files.inputs import NO_POSES, Wishes
+    from ..storing.wishes import Wishes
 
-    wishes = Wishes(scans_only, NO_POSES, track, bin_fields, reorder, tuple(attach or ()))
-    with o.executor_at(cluster, workers) as (executor, workers):
-        count = verifying.verify(
+    wishes = Wishes(scans_only, None, track, bin_fields, reorder, tuple(attach or ()), tuple(exclude or ()))
+    with _failure_as_json(json), o.executor_at(cluster, workers) as (executor, workers):
+        found = verifying.check(
             file,
             against,
             wishes,
@@ -149,16 +215,10 @@ def verify(
             executor=executor,
             progress=shown,
         )
-    losses = {
-        f"moves of up to {1000 * (max_error or 0):g} mm": max_error,
-        f"fields other than {fields}": fields,
-        "the order of the points": reorder,
-        "other tracks": track is not None,
-        "what is no scan": scans_only or track is not None,
-    }
-    lost = "; ".join(loss for loss, allowed in losses.items() if allowed)
-    compared = f", and all of {against} is in the file" + f", except: {lost}" * bool(lost)
-    print(printable(f"ok: {plural(count, 'scan')}" + compared * bool(against)))
+    if json:
+        print_json({"ok": True, **vars(found)})
+    else:
+        print(_verdict(found, against, wishes, max_error, fields))
 
 
 @app.command()
@@ -167,18 +227,19 @@ def recover(file: o.File, output: o.Output, json: o.Json = False, force: o.Force
     from .. import recovering
 
     recovery = recovering.recover(file, output, force=force, progress=shown)
-    if json:
-        print_json(recovery)
-    else:
-        for line in recovery.damage:
-            note(line)
-        print(f"saved {plural(recovery.saved_scans, 'scan')}")
-        for name, numbers in recovery.lost_scans.items():
-            print(f"lost from track {printable(repr(name))}: scans {', '.join(map(str, numbers))}")
-        for path in recovery.lost_attachments:
-            print(f"lost, or kept only in part: {printable(path)}")
-        if not recovery.end_known:
-            print("the file's index is missing: whatever followed its last whole record is lost")
+    with results_beside(output):
+        if json:
+            print_json(recovery)
+        else:
+            for line in recovery.damage:
+                note(line)
+            print(f"saved {plural(recovery.saved_scans, 'scan')}")
+            for name, numbers in recovery.lost_scans.items():
+                print(f"lost from track {printable(repr(name))}: scans {', '.join(map(str, numbers))}")
+            for path in recovery.lost_attachments:
+                print(f"lost, or kept only in part: {printable(path)}")
+            if not recovery.end_known:
+                print("the file's index is missing: whatever followed its last whole record is lost")
     return 0 if recovery.complete else 3
 
 

@@ -1,4 +1,4 @@
-"""info, dump and plugins."""
+"""info, ls, dump and plugins."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,6 +55,29 @@ def info(file: o.File, json: o.Json = False) -> None:
     print(f"sensor models, weights and tables: {size_text(rest)}")
     for track in summary.tracks:
         _print_track(track)
+
+
+@app.command()
+def ls(file: o.File, json: o.Json = False) -> None:
+    """List the stored paths, whether each comes back byte for byte, and the topics of each recording."""
+    from ..listing import list_paths
+
+    paths = list_paths(file)
+    if json:
+        print_json(
+            [
+                {name: value for name, value in vars(each).items() if value is not None or name == "size"}
+                for each in paths
+            ]
+        )
+        return
+    width = max((len(f"{each.size or 0:,}") for each in paths), default=0)
+    for each in paths:
+        size = "?" if each.size is None else f"{each.size:,}"
+        link = f" -> {each.link}" if each.link else ""
+        print(f"{size:>{width}}  {'exact' if each.exact else '     '}  {printable(each.path + link)}")
+        rows = [(topic.name, topic.type, f"{topic.count:,}") for topic in each.topics or ()]
+        print_table(rows, " " * (width + 11))
 
 
 @app.command()

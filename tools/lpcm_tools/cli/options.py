@@ -58,11 +58,15 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads. All cores by default.")]
 Cluster = Annotated[str | None, text_option("ADDRESS", "Work on the Dask cluster with this scheduler.")]
 TrackName = Annotated[str | None, typer.Option("--track", metavar="NAME", help="Only this track: a folder or a topic.")]
+TrackNames = Annotated[
+    list[str] | None, typer.Option("--track", metavar="NAME", help="Only this folder or topic. May be repeated.")
+]
 Frames = Annotated[slice | None, typer.Option(parser=span, metavar="A:B", help="Only these scans, counted from 0.")]
 Fields = Annotated[str | None, text_option("NAMES", "Keep only these fields, such as x,y,z.")]
 ScansOnly = Annotated[bool, typer.Option("--scans-only", help="Leave out other files, other topics and labels.")]
 BinFields = Annotated[str | None, text_option("NAMES", "The fields of .bin files, such as x,y,z,ring=u2.")]
 Attach = Annotated[list[str] | None, text_option("PATTERN", "Files that are no scans, such as 'lidarseg/*'.")]
+Exclude = Annotated[list[str] | None, text_option("GLOB", "Paths to leave out, such as '*.tmp'. May be repeated.")]
 Poses = Annotated[str | None, text_option("SOURCE", "A KITTI or TUM file, a topic, 'estimate' or 'none'.")]
 
 

@@ -4,7 +4,10 @@ import dataclasses
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from typing import Any
+
+from ..files.staging import STANDARD_OUTPUT
 
 
 def printable(text: object) -> str:
@@ -17,6 +20,11 @@ def track_label(name: str) -> str:
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def results_beside(output: str) -> AbstractContextManager[object]:
+    """When standard output carries the file itself, results go to stderr."""
+    return redirect_stdout(sys.stderr) if output == STANDARD_OUTPUT else nullcontext()
 
 
 def print_json(result: Any) -> None:

@@ -1,23 +1,23 @@
-"""Writes the scans and attachments of an LPCM file into a folder."""
+"""Writes scans as new files, in their own format or in another."""
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from lpcm_core.contracts import Recording
 from lpcm_core.errors import LpcmError
-from lpcm_core.reader import Reader
 from lpcm_core.registry import Plugin, find, installed
 from lpcm_core.scans import Scan, Track
 
 from . import labels
+from .destinations import Destination
 from .staging import relative
 
 NUSCENES_FIELDS = ("x", "y", "z", "intensity", "ring")
-ONLY_RESTORED = ("db3",)  # a new ROS 2 bag is MCAP
+ONLY_RESTORED = {"db3": "mcap"}  # a new ROS 2 bag is MCAP
 
 log = logging.getLogger("lpcm")
 
@@ -33,27 +33,6 @@ def format_named(name: str) -> tuple[Plugin, str]:
     raise LpcmError(f"there is no format {name!r} to write; choose from {known}")
 
 
-class Folder:
-    """Hands out paths under a root, each once."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-
-    def path(self, name: PurePosixPath) -> Path:
-        path = self._root / name
-        if path.exists():
-            raise LpcmError(f"the file holds two things named {str(name)!r}")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
-
-    def attach(self, reader: Reader, name: str) -> None:
-        if name.endswith("/"):
-            (self._root / relative(name)).mkdir(parents=True, exist_ok=True)
-            return
-        with self.path(relative(name)).open("wb") as file:
-            file.writelines(reader.archive.attachment(name))
-
-
 @dataclass(frozen=True)
 class Output:
     """How the scans of one track are written."""
@@ -67,7 +46,7 @@ class Output:
     def of(cls, track: Track, format: str | None) -> Output:
         own = track.format.partition(":")[0]
         if format is None and own:
-            plugin = find("format", own)
+            plugin = find("format", ONLY_RESTORED.get(own, own))
             return cls(track, plugin, next(iter(plugin.suffixes), ""), False)
         return cls(track, *format_named(format or "npy"), True)
 
@@ -80,33 +59,41 @@ class Output:
         if all(stored) and len(set(names)) == len(names) and in_order and ":" not in self.track.format:
             return names
         width = max(6, len(str(len(names))))
-        return [self._folder / f"{number:0{width}}{self.suffix}" for number in range(len(names))]
+        return [self.folder / f"{number:0{width}}{self.suffix}" for number in range(len(names))]
 
     @property
-    def _folder(self) -> PurePosixPath:
+    def folder(self) -> PurePosixPath:
         return relative(self.track.name.replace(":/", "/")) if self.track.name else PurePosixPath()
 
     @property
     def recording_name(self) -> PurePosixPath:
-        return PurePosixPath(("_".join(self._folder.parts) or "scans") + self.suffix)
+        return PurePosixPath(("_".join(self.folder.parts) or "scans") + self.suffix)
 
 
 def write_scans(
-    output: Output, scans: Iterator[Scan], names: Sequence[PurePosixPath], folder: Folder, max_error: float
+    output: Output, scans: Iterator[Scan], names: Sequence[PurePosixPath], destination: Destination, max_error: float
 ) -> None:
     format = output.plugin.create({})
     if isinstance(format, Recording):
-        format.export(_converted(scans, output, keep_headers=True), folder.path(output.recording_name))
+        with destination.file(output.recording_name) as path:
+            format.export(_converted(scans, output, keep_headers=True), path)
         return
+    if any(map(destination.has, names)):  # another track has these names, so this one gets a folder of its own
+        folder = destination.free_name(output.folder if output.track.name else PurePosixPath("scans"))
+        names = [
+            folder / (name.relative_to(output.folder) if name.is_relative_to(output.folder) else name) for name in names
+        ]
     for scan, name in zip(_converted(scans, output, keep_headers=False), names):
         if output.plugin.id == "bin":
             scan, classes = labels.without_labels(scan)
             if classes is not None:
-                classes.tofile(folder.path(relative(labels.label_name(scan.name) or "")))
+                with destination.file(relative(labels.label_name(scan.name) or "")) as path:
+                    path.write_bytes(classes.data)
             if output.converted and scan.points.dtype.names == NUSCENES_FIELDS and not scan.header:
                 name = name.with_suffix(".pcd.bin")
         try:
-            format.write(scan, folder.path(name), max_error)
+            with destination.file(name) as path:
+                format.write(scan, path, max_error)
         except LpcmError as fault:
             raise LpcmError(f"{name}: {fault}") from fault
 
@@ -124,45 +111,3 @@ def _converted(scans: Iterator[Scan], output: Output, keep_headers: bool) -> Ite
                 log.warning("%s: its %s are left out of a %s file", scan.name, extras, output.suffix)
             scan = scan if keep_headers else replace(scan, header=b"", trailer=b"")
         yield scan
-
-
-class Queue:
-    """The scans of a track, handed to recordings as their journals ask for them."""
-
-    def __init__(
-        self, names: Sequence[str], numbers: Sequence[int], read: Callable[[Sequence[int]], Iterator[Scan]]
-    ) -> None:
-        self._places = {names[number]: place for place, number in enumerate(numbers)}
-        self._numbers, self._read = numbers, read
-        self._scans, self._next = read(numbers), 0
-        self._passed: list[int] = []  # in a recovered file, those that no journal names
-
-    def take(self, name: str) -> Scan | None:
-        """None for a scan that was lost before the file was recovered."""
-        if (place := self._places.get(name, -1)) < self._next:
-            return None
-        if place > self._next:
-            self._passed += self._numbers[self._next : place]
-            self._scans = self._read(self._numbers[place:])
-        self._next = place + 1
-        return next(self._scans)
-
-    def rest(self) -> Iterator[Scan] | None:
-        numbers = [*self._passed, *self._numbers[self._next :]]
-        return self._read(numbers) if numbers else None
-
-
-def restore_recordings(reader: Reader, queue: Callable[[str], Queue | None], folder: Folder) -> None:
-    def take(track: str, name: str) -> Scan | None:
-        return found.take(name) if (found := queue(track)) is not None else None
-
-    for journal in reader.attachments:
-        name, is_journal, id = journal.partition("\0")
-        if is_journal:
-            path, format = folder.path(relative(name)), find("format", id).create({})
-            try:
-                format.restore(reader.archive.attachment(journal), take, path)
-            except LpcmError, OSError:
-                raise
-            except Exception as fault:  # a format's library meets what the journal holds
-                raise LpcmError(f"{name} cannot be rebuilt: {type(fault).__name__}: {fault}") from fault

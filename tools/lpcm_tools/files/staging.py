@@ -3,15 +3,22 @@
 import os
 import secrets
 import shutil
+import signal
+import sys
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import dropwhile
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.storage import filesystem, is_url, remote_errors
+from lpcm_core.storage import filesystem, is_url, local, remote_errors
 
 type Location = str | Path
+
+STANDARD_OUTPUT = "-"
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def relative(name: str) -> PurePosixPath:
@@ -20,6 +27,37 @@ def relative(name: str) -> PurePosixPath:
     if os.name == "nt":
         parts = [part.replace("\\", "_").replace(":", "_") for part in parts]
     return PurePosixPath(*("__" if part == ".." else part for part in parts or ["_"]))
+
+
+def stays_inside(name: str, target: str) -> bool:
+    """Whether a link of this name can lead only to something under the same root.
+
+    It must first go up, through real folders, and then only down. Any link on its way down keeps the same rule.
+    """
+    path = PurePosixPath(target)
+    down = list(dropwhile(lambda part: part == "..", path.parts))
+    if not target or "\0" in target or path.is_absolute() or (os.name == "nt" and {"\\", ":"} & set(target)):
+        return False
+    return ".." not in down and len(path.parts) - len(down) < len(PurePosixPath(name).parts)
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """A signal that would stop the program takes effect only after the block."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    arrived: list[int] = []
+    handlers = {number: handler for number in STOP_SIGNALS if (handler := signal.getsignal(number)) is not None}
+    for number in handlers:
+        signal.signal(number, lambda number, _: arrived.append(number))
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number in arrived[:1]:
+            signal.raise_signal(number)
 
 
 def _sync(path: Path) -> None:
@@ -32,6 +70,7 @@ def _sync(path: Path) -> None:
 
 
 def _same(first: Location, second: Location) -> bool:
+    second = local(second)
     if is_url(first) or is_url(second):
         return str(first) == str(second)
     return Path(first).exists() and Path(second).exists() and Path(first).samefile(second)
@@ -39,6 +78,9 @@ def _same(first: Location, second: Location) -> bool:
 
 def check_free(target: Location, force: bool, inputs: Iterable[Location] = ()) -> None:
     """Refuse to write a file over an input, over a folder, or without `force` over anything."""
+    target = local(target)
+    if target == STANDARD_OUTPUT:
+        return
     if str(target).endswith(("/", os.sep)):
         raise LpcmError(f"{target} is a folder; name a file in it")
     if is_url(target):
@@ -61,10 +103,11 @@ def _stage(folder: Path) -> Iterator[Path]:
         stage.mkdir(parents=True)
         yield stage
     finally:
-        shutil.rmtree(stage, ignore_errors=True)
-        for path in created:
-            if path.is_dir() and not any(path.iterdir()):
-                path.rmdir()
+        with _signals_deferred():
+            shutil.rmtree(stage, ignore_errors=True)
+            for path in created:
+                if path.is_dir() and not any(path.iterdir()):
+                    path.rmdir()
 
 
 def _upload(path: Path, url: str) -> None:
@@ -76,7 +119,15 @@ def _upload(path: Path, url: str) -> None:
 @contextmanager
 def staged_file(target: Location, force: bool, inputs: Iterable[Location] = ()) -> Iterator[Path]:
     """A path to write, with the target's name. It becomes the target if the block ends well."""
+    target = local(target)
     check_free(target, force, inputs)
+    if target == STANDARD_OUTPUT:
+        with TemporaryDirectory() as folder:
+            yield (path := Path(folder, "output"))
+            with path.open("rb") as file:
+                shutil.copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        return
     if is_url(target):
         with TemporaryDirectory() as folder:
             yield (path := Path(folder, str(target).rpartition("/")[2]))
@@ -92,35 +143,78 @@ def staged_file(target: Location, force: bool, inputs: Iterable[Location] = ()) 
 
 
 def check_folder(target: Location, names: Iterable[PurePosixPath], force: bool, inputs: Iterable[Location]) -> None:
+    """Refuse to write files under a folder through a link, over a folder or an input, or without `force` over any."""
+    target = local(target)
+    if target == STANDARD_OUTPUT:
+        raise LpcmError("a folder cannot go to standard output; name one")
     if not is_url(target) and not os.path.lexists(target):
         return
     for name in names:
         for folder in () if is_url(target) else [Path(target, parent) for parent in name.parents]:
             if (folder.is_symlink() and folder != Path(target)) or folder.is_file():
                 raise LpcmError(f"{folder} is a link or a file, where the output needs a folder")
-        check_free(f"{str(target).rstrip('/')}/{name}", force, inputs)
+        replaces_link = force and not is_url(target) and Path(target, name).is_symlink()
+        if not replaces_link:
+            check_free(f"{str(target).rstrip('/')}/{name}", force, inputs)
 
 
 @contextmanager
 def staged_folder(target: Location, force: bool, inputs: Iterable[Location] = ()) -> Iterator[Path]:
     """A folder to fill. Its files move into the target if the block ends well; the target's other files stay."""
+    target = local(target)
+    check_folder(target, (), force, inputs)
     if not is_url(target) and Path(target).is_file():
         raise LpcmError(f"{target} is a file, where the output needs a folder")
-    with TemporaryDirectory() if is_url(target) else _stage(Path(target)) as folder:
-        yield (stage := Path(folder))
-        found = {PurePosixPath(path.relative_to(stage)): path for path in stage.rglob("*")}
-        files = {name: path for name, path in found.items() if path.is_file()}
-        empty = [name / ".lpcm-folder" for name, path in found.items() if name not in files]
-        check_folder(target, [*files, *empty], force, inputs)
+    with TemporaryDirectory() if is_url(target) else _stage(Path(target)) as stage:
+        (fresh := Path(stage, "new")).mkdir()
+        yield fresh
+        found = {PurePosixPath(path.relative_to(fresh)): path for path in fresh.rglob("*")}
+        files = {name: path for name, path in found.items() if not _is_folder(path)}
+        in_folders = [name / ".lpcm-folder" for name in found if name not in files]
+        check_folder(target, [*files, *in_folders], force, inputs)
         if is_url(target):
-            for name, path in files.items():
-                _upload(path, f"{str(target).rstrip('/')}/{name}")
+            for name in (name for name, path in files.items() if path.is_file()):
+                _upload(files[name], f"{str(target).rstrip('/')}/{name}")
             return
-        for path in files.values():
+        links = [Path(target, name) for name, path in files.items() if path.is_symlink()]
+        for path in (path for path in found.values() if not path.is_symlink()):
             _sync(path)
-        for name in empty:
-            Path(target, name.parent).mkdir(parents=True, exist_ok=True)
-        for name, path in files.items():
-            path.replace(Path(target, name))
-        for name in [*empty, PurePosixPath("_")]:
-            _sync(Path(target, name.parent))
+        with _signals_deferred():
+            _commit(fresh, Path(target), Path(stage), links)
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir(follow_symlinks=False)
+
+
+def _commit(fresh: Path, target: Path, spare: Path, links: Iterable[Path]) -> None:
+    """Move all of `fresh` into `target`, or nothing. What it replaces waits in `spare` until all has moved."""
+    moves: list[tuple[Path, Path]] = []
+
+    def move(source: Path, destination: Path) -> None:
+        source.rename(destination)
+        moves.append((source, destination))
+
+    def merge(source: Path, destination: Path) -> None:
+        for new in list(source.iterdir()):
+            old = destination / new.name
+            if _is_folder(new) and _is_folder(old):
+                status = new.stat()
+                merge(new, old)
+                with suppress(PermissionError):  # only its owner may set a folder's time
+                    os.utime(old, ns=(status.st_atime_ns, status.st_mtime_ns))
+                continue
+            if os.path.lexists(old):
+                move(old, spare / f"old-{len(moves)}")
+            move(new, old)
+        _sync(destination)
+
+    try:
+        merge(fresh, target)
+        for link in links:
+            if not link.resolve().is_relative_to(target.resolve()):
+                raise LpcmError(f"{link} would lead out of {target}, through a link that is already there")
+    except BaseException:
+        for source, destination in reversed(moves):
+            destination.rename(source)
+        raise

@@ -14,9 +14,9 @@ from lpcm_core.scans import Scan
 from lpcm_core.schema import flatten
 
 from ..decoding import chosen_numbers, counted
-from ..files.inputs import ESTIMATE
 from ..files.poses import read_poses
 from ..progress import Progress, silent
+from ..storing.placing import ESTIMATE
 from .deskewing import deskewed
 
 type Poses = Sequence[np.ndarray | None]

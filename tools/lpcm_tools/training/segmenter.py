@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.scans import Scan
 from lpcm_plugins.networks.runtime import run_image
 from lpcm_plugins.networks.weights import ONE
 from lpcm_plugins.predictors import segmenter
 from lpcm_plugins.predictors.segmenter import Kind
 
-from ..files.inputs import Contents, Wishes
 from ..images import as_coded
+from ..storing.contents import Contents
+from ..storing.wishes import Wishes
 from .crops import Images, ImageTask
 from .layers import Form, Model
 
@@ -49,10 +49,10 @@ class SegmenterTask(ImageTask):
         kinds = np.full(1 << 16, UNLABELLED, np.int8)
         for kind, labels in LABELS.items():
             kinds[list(labels)] = kind
-        items = (item for input in inputs for item in Contents(input, Wishes(poses="none")))
+        items = (scan for input in inputs for scan in Contents(input, Wishes(poses="none")).scans())
         found: Images = []
         random = np.random.default_rng(seed)
-        for scan in (item for item in items if isinstance(item, Scan) and "label" in (item.points.dtype.names or ())):
+        for scan in (item for item in items if "label" in (item.points.dtype.names or ())):
             members, placement = next(as_coded([scan], fields="x,y,z", max_error=0.001)).parts[0]
             if rays := placement.grid.rays:
                 truth = np.full(placement.occupied.shape, UNLABELLED, np.int8)

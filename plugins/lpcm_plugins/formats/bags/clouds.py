@@ -3,12 +3,15 @@
 import functools
 import math
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lpcm_core import limits
 from lpcm_core.errors import LpcmError
+from lpcm_core.originals.findings import source_parts
 from lpcm_core.scans import Scan, Track
 
 from ..casting import cast, in_metres, packed, widened
@@ -16,7 +19,33 @@ from ..casting import cast, in_metres, packed, widened
 CLOUD = "sensor_msgs/msg/PointCloud2"
 TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "b1"], start=1))
 CODES = {type: code for code, type in TYPES.items()}
+LAST_COMMON_CODE = 8  # few readers know the types after it
+HEADER = "std_msgs/msg/Header"
 DEFAULT_FRAME = "lidar"
+
+
+def _byte_order(message: bytes, encoding: str) -> str:
+    return ">" if encoding == "cdr" and message[1:2] == b"\0" else "<"
+
+
+class _WireWriter:
+    """Goes on with a message of which `start` is written, in the same serialisation."""
+
+    def __init__(self, start: bytes, encoding: str) -> None:
+        self.data = bytearray(start)
+        self._cdr = encoding == "cdr"
+        self._order = _byte_order(start, encoding)
+
+    def numbers(self, codes: str, *values: int) -> None:
+        for code, value in zip(codes, values, strict=True):
+            if self._cdr:
+                self.data += bytes(-len(self.data) % struct.calcsize(code))
+            self.data += struct.pack(self._order + code, value)
+
+    def text(self, text: str) -> None:
+        data = text.encode() + (b"\0" if self._cdr else b"")
+        self.numbers("I", len(data))
+        self.data += data
 
 
 class _Wire:
@@ -24,7 +53,7 @@ class _Wire:
 
     def __init__(self, data: bytes, encoding: str) -> None:
         self._data, self._cdr = data, encoding == "cdr"
-        self._order = ">" if self._cdr and data[1:2] == b"\0" else "<"
+        self._order = _byte_order(data, encoding)
         self.at = 4 * self._cdr
 
     def number(self, code: str) -> int:
@@ -44,6 +73,7 @@ class _Head:
 
     stamp_ns: int
     frame: str
+    header_bytes: int  # of the std_msgs/Header that it starts with
     height: int
     width: int
     type: np.dtype
@@ -58,16 +88,25 @@ class _Head:
             if encoding == "ros1":
                 wire.number("I")
             stamp_ns = wire.number("I" if encoding == "ros1" else "i") * 10**9 + wire.number("I")
-            frame, height, width = wire.text(), wire.number("I"), wire.number("I")
+            frame = wire.text()
+            header_bytes = wire.at
+            height, width = wire.number("I"), wire.number("I")
             fields = [(wire.text(), *map(wire.number, "IBI")) for _ in range(wire.number("I"))]
             order, point_step, row_step, size = ">" if wire.number("B") else "<", *map(wire.number, "III")
         except struct.error as fault:
             raise LpcmError("it is cut short") from fault
-        return cls(stamp_ns, frame, height, width, _record(tuple(fields), order, point_step), row_step, wire.at, size)
+        if point_step > limits.POINT_BYTES:
+            raise LpcmError(f"its point_step of {point_step} is past the limit of {limits.POINT_BYTES}")
+        type = _record(tuple(fields), order, point_step)
+        return cls(stamp_ns, frame, header_bytes, height, width, type, row_step, wire.at, size)
 
     @property
     def row_bytes(self) -> int:
         return self.width * self.type.itemsize
+
+    @property
+    def row_padding(self) -> int:
+        return self.size // self.height - self.row_bytes if self.height else 0
 
 
 @functools.lru_cache(maxsize=64)
@@ -105,16 +144,16 @@ def scan_of(data: bytes, encoding: str) -> Scan | None:
     return Scan(points, "", head.stamp_ns, track=Track(frame=head.frame), header=data[: head.start], trailer=trailer)
 
 
+def row_padding_of(scan: Scan, encoding: str) -> int:
+    return _Head.parse(scan.header, encoding).row_padding
+
+
 def message_of(scan: Scan, encoding: str) -> bytes:
     """The message that a scan came from, if it has its header and all its fields; otherwise a new one."""
     head = _Head.parse(scan.header, encoding) if scan.header else None
     if head is None or head.type != scan.points.dtype:
-        return _built(scan, head.frame if head else frame_of(scan), encoding)
-    padding = head.size - head.height * head.row_bytes
-    rows = scan.points.reshape(-1).view(np.uint8).reshape(head.height, head.row_bytes)
-    if padding:
-        rows = np.hstack([rows, np.frombuffer(scan.trailer[-padding:], np.uint8).reshape(head.height, -1)])
-    return b"".join([scan.header, rows.reshape(-1).data, scan.trailer[: len(scan.trailer) - padding]])
+        return _built(scan, head, encoding)
+    return b"".join(source_parts(scan, head.row_padding))
 
 
 def frame_of(scan: Scan) -> str:
@@ -133,10 +172,12 @@ def types_of(encoding: str) -> Any:
 
 def header_of(stamp_ns: int, frame: str, encoding: str) -> Any:
     types = types_of(encoding).types
-    if not -(1 << 31) * (encoding != "ros1") <= stamp_ns // 10**9 < 1 << 31:
+    seconds, nanoseconds = divmod(stamp_ns, 10**9)
+    if seconds not in (range(1 << 32) if encoding == "ros1" else range(-(1 << 31), 1 << 31)):
         raise LpcmError(f"a ROS header cannot hold the stamp {stamp_ns} ns")
-    stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
-    return types["std_msgs/msg/Header"](*[0] * (encoding == "ros1"), stamp, frame)
+    signed_seconds = (seconds + (1 << 31)) % (1 << 32) - (1 << 31)  # the library's type for ROS 1's same 32 bits
+    stamp = types["builtin_interfaces/msg/Time"](signed_seconds, nanoseconds)
+    return types[HEADER](*[0] * (encoding == "ros1"), stamp, frame)
 
 
 def serialised(message: Any, type: str, encoding: str) -> bytes:
@@ -144,19 +185,26 @@ def serialised(message: Any, type: str, encoding: str) -> bytes:
     return bytes((store.serialize_ros1 if encoding == "ros1" else store.serialize_cdr)(message, type))
 
 
-def _built(scan: Scan, frame: str, encoding: str) -> bytes:
-    def storable(type: np.dtype) -> np.dtype:
-        return widened(type) if CODES.get(widened(type).str[1:], 9) <= 8 else np.dtype("<f8")
+def _built(scan: Scan, head: _Head | None, encoding: str) -> bytes:
+    """A message of packed fields. That of a scan with a `head` keeps its stamp, its frame and its fields' types."""
 
-    points, types = in_metres(scan), types_of(encoding).types
+    def storable(type: np.dtype) -> np.dtype:
+        code = CODES.get(widened(type).str[1:])
+        return widened(type) if code and (head or code <= LAST_COMMON_CODE) else np.dtype("<f8")
+
+    points = in_metres(scan)
     points = cast(points, packed(points.dtype, storable), "PointCloud2")
-    fields = [
-        types["sensor_msgs/msg/PointField"](name, offset, CODES[type.base.str[1:]], math.prod(type.shape))
-        for name, (type, offset, *_) in (points.dtype.fields or {}).items()
-    ]
     height, width = points.shape if points.ndim == 2 else (1, points.size)
-    dense, data = bool(np.isfinite(scan.xyz()).all()), points.reshape(-1).view(np.uint8)
-    header, step = header_of(scan.stamp_ns or 0, frame, encoding), points.itemsize
-    return serialised(
-        types[CLOUD](header, height, width, fields, False, step, step * width, data, dense), CLOUD, encoding
-    )
+    if head:
+        start = scan.header[: head.header_bytes]
+    else:
+        start = serialised(header_of(scan.stamp_ns or 0, frame_of(scan), encoding), HEADER, encoding)
+    wire = _WireWriter(start, encoding)
+    fields: Mapping[str, Any] = points.dtype.fields or {}
+    wire.numbers("III", height, width, len(fields))
+    for name, (type, offset, *_) in fields.items():
+        wire.text(name)
+        wire.numbers("IBI", offset, CODES[type.base.str[1:]], math.prod(type.shape))
+    wire.numbers("BIII", False, points.itemsize, points.itemsize * width, points.nbytes)
+    is_dense = scan.trailer[:1] if head else bytes([np.isfinite(scan.xyz()).all().item()])
+    return b"".join([wire.data, points.reshape(-1).view(np.uint8).data, is_dense])

@@ -1,29 +1,76 @@
-"""What every kind of bag shares: clouds become tracks, and all else becomes a journal."""
+"""What every kind of bag shares: each cloud topic becomes a track, with the poses that the bag holds.
 
-import posixpath
+A kind of bag supplies a walk over its messages, says where a cloud's bytes lie, and has a writer for new files.
+"""
+
+import hashlib
+import tempfile
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from lpcm_core.contracts import Input
-from lpcm_core.errors import LpcmError, NoScans
-from lpcm_core.poses import quaternion_of
-from lpcm_core.scans import Attachment, Scan, Track
+from lpcm_core.contracts import Input, Survey
+from lpcm_core.errors import LpcmError
+from lpcm_core.originals.compression import ZSTD_MAGIC, Compression, expand_zstd
+from lpcm_core.originals.findings import End, Finding
+from lpcm_core.originals.windows import Window
+from lpcm_core.scans import Scan, Track
 
 from . import journal
-from .clouds import CLOUD, frame_of, header_of, message_of, scan_of, serialised, types_of
-from .journal import Channel, Entry, Message
-from .transforms import TRANSFORMS, Poser, Transforms, tells_poses
+from .clouds import message_of
+from .entries import Channel, Entry, Event, Flaw, Located, Message, Times
+from .exporting import exported
+from .scanning import Cloud, Scanning, content_of, is_cloud, is_packed
+from .transforms import Poser, Transforms, tells_poses
+from .walks import Depth
 
-WORLD = "world"
-PERIOD_NS = 100_000_000  # between scans that have no stamps
+
+@dataclass(frozen=True)
+class Opened:
+    """A bag to walk: the file itself, or a temporary one that is its expansion or its committed state."""
+
+    path: Path
+    window: Window
+    compression: Compression = Compression.NONE
+    flaw: Flaw | None = None
 
 
-def _is_cloud(channel: Channel) -> bool:
-    return channel.type == CLOUD and channel.encoding in ("ros1", "cdr")
+@dataclass
+class Outline:
+    """What has to be known of a bag before its first message is stored."""
+
+    channels: dict[int, Channel] = field(default_factory=dict)
+    times: Times | None = None
+    is_whole: bool = True
+    is_sound: bool = True  # all its offsets were found, so its bytes may move
+    has_packed_clouds: bool = False
+
+    def add(self, event: Event) -> None:
+        match event:
+            case Located():
+                self._add_times(event.log_ns, event.log_ns)
+                channel = self.channels.get(event.channel)
+                if channel and is_cloud(channel):
+                    self.has_packed_clouds |= is_packed(channel, event.peek(len(ZSTD_MAGIC)))
+            case Times():
+                self._add_times(*event)
+            case Channel() if event.type or event.id not in self.channels:
+                self.channels[event.id] = event
+            case Flaw():
+                self.is_whole = False
+                self.is_sound &= not event.hides_structure
+
+    def _add_times(self, start_ns: int, end_ns: int) -> None:
+        known = self.times or Times(start_ns, end_ns)
+        self.times = Times(min(known.start_ns, start_ns), max(known.end_ns, end_ns))
+
+    @property
+    def names_all_channels(self) -> bool:
+        return self.is_whole and bool(self.channels) and all(channel.type for channel in self.channels.values())
 
 
 class Bag(ABC):
@@ -31,16 +78,18 @@ class Bag(ABC):
     encoding: str  # of the messages in a new bag
 
     def __init__(self) -> None:
-        self._siblings: Sequence[Path] = ()
+        self._outlines: dict[Path, Outline] = {}
+        self._parts: Sequence[Path] = ()
         self._transforms = Transforms(())
         self._tracks: dict[str, tuple[Track, Poser | None]] = {}
 
     @abstractmethod
-    def channels(self, path: Path) -> list[Channel]: ...
+    def walk(self, window: Window, depth: Depth) -> Iterator[Event]:
+        """The bag in its own order."""
 
     @abstractmethod
-    def entries(self, path: Path, wanted: Callable[[Channel], bool]) -> Iterator[Entry]:
-        """The bag in its own order. Messages of channels that are not `wanted` may be left out."""
+    def point(self, found: Iterable[Cloud | Finding], opened: Opened, source: Input) -> Iterator[Finding]:
+        """The findings, with each cloud turned into its scan and the extents that hold it."""
 
     @abstractmethod
     def save(self, entries: Iterable[Entry], path: Path) -> None: ...
@@ -49,56 +98,110 @@ class Bag(ABC):
         """For a bag that `export` makes."""
         raise NotImplementedError
 
-    def _checked(self, path: Path, wanted: Callable[[Channel], bool]) -> Iterator[Entry]:
-        try:
-            if any(map(wanted, self.channels(path))):
-                yield from self.entries(path, wanted)
-        except LpcmError, OSError:
-            raise
-        except Exception as fault:  # each library has its own errors, and lets others through
-            raise LpcmError(f"{path.name} is cut short or broken: {str(fault) or type(fault).__name__}") from fault
-
-    def _about_poses(self, paths: Sequence[Path]) -> Iterator[Entry]:
-        for path in paths:
-            with suppress(LpcmError):  # a file's faults are told when it is read itself
-                yield from self._checked(path, tells_poses)
-
-    def read(self, source: Input) -> Iterator[Scan | Attachment]:
-        if not next(self._checked(source.path, _is_cloud), None):
-            topics = ", ".join(f"{channel.topic} ({channel.type})" for channel in self.channels(source.path))
-            raise NoScans(f"it has no PointCloud2 topic; its topics: {topics or 'none'}")
-        if source.siblings != self._siblings and source.poses != "none":  # the parts of a split bag share their poses
-            self._siblings = source.siblings
-            self._transforms = Transforms(self._about_poses(source.siblings))
-        channels: dict[int, Channel] = {}
-        counts: Counter[str] = Counter()
-        for entry in self._checked(source.path, lambda channel: not source.scans_only or _is_cloud(channel)):
-            if isinstance(entry, Channel):
-                channels[entry.id] = entry
-            elif isinstance(entry, Message) and (channel := channels.get(entry.channel)) and _is_cloud(channel):
-                counts[channel.topic] += 1
+    @contextmanager
+    def opened(self, path: Path) -> Iterator[Opened]:
+        with path.open("rb") as file:
+            window = Window(file)
+            if window.read(0, len(ZSTD_MAGIC)) != ZSTD_MAGIC:
+                yield Opened(path, window)
+                return
+            with tempfile.NamedTemporaryFile() as expansion:  # rosbag2 may compress each file whole
+                flaw = None
                 try:
-                    scan = scan_of(entry.data, channel.encoding)
+                    expansion.writelines(expand_zstd(window))
                 except LpcmError as fault:
-                    where = f"message {counts[channel.topic]} on {channel.topic}, logged at {entry.log_ns} ns"
-                    raise LpcmError(f"{where}: {fault}") from fault
-                if scan:
-                    scan = replace(scan, name=f"{posixpath.basename(source.name)}#{counts[channel.topic]}")
-                    yield (scan := self._placed(scan, channel, source))
-                    entry = entry._replace(scan=(scan.track.name, scan.name), data=b"")
-            if not source.scans_only:
-                yield Attachment(f"{source.name}\0{self.id}", journal.packed(entry))
+                    flaw = Flaw(str(fault), hides_structure=True)
+                yield Opened(Path(expansion.name), Window(expansion), Compression.ZSTD, flaw)
+
+    def _events(self, opened: Opened, depth: Depth) -> Iterator[Event]:
+        return chain([opened.flaw] if opened.flaw else [], self.walk(opened.window, depth))
+
+    def outline(self, path: Path) -> Outline:
+        """From the bag's index if that is whole, and otherwise from all its chunks."""
+        if path not in self._outlines:
+            outline = Outline()
+            with self.opened(path) as opened:
+                for depth in (Depth.OUTLINE, Depth.MESSAGES):
+                    for event in self._events(opened, depth):
+                        outline.add(event)
+                    if outline.names_all_channels:
+                        break
+            outline.channels = {id: own._replace(details={}) for id, own in outline.channels.items()}  # for memory
+            self._outlines[path] = outline
+        return self._outlines[path]
+
+    def survey(self, path: Path) -> Survey:
+        outline = self.outline(path)
+        topics = frozenset(channel.topic for channel in outline.channels.values() if is_cloud(channel))
+        return Survey(topics, *(outline.times or (None, None)))
+
+    def findings(self, source: Input) -> Iterator[Finding]:
+        outline = self.outline(source.path)
+        with self.opened(source.path) as opened:
+            scanning = Scanning(source, outline.channels, partial(self._placed, source=source))
+            found = scanning.run(self._events(opened, Depth.MESSAGES))
+            if source.scans_only:
+                yield from (each.scan if isinstance(each, Cloud) else each for each in found)
+            else:
+                yield from self.point(found, opened, source)
+                yield End()
+
+    def read(self, source: Input) -> Iterator[Scan]:
+        return (found for found in self.findings(replace(source, scans_only=True)) if isinstance(found, Scan))
+
+    def _messages(self, path: Path, wanted: Callable[[Channel], bool]) -> Iterator[Channel | Message]:
+        channels = {id: channel for id, channel in self.outline(path).channels.items() if wanted(channel)}
+        if not channels:
+            return
+        yield from channels.values()
+        with self.opened(path) as opened:
+            for event in self._events(opened, Depth.MESSAGES):
+                if isinstance(event, Located) and event.channel in channels:
+                    with suppress(LpcmError):  # a bag's faults are told when its clouds are read
+                        yield event.message(content_of(channels[event.channel], event.read()))
+
+    def _poser(self, frame: str, topic: str, source: Input) -> Poser | None:
+        parts = source.parts or [source.path]
+        if parts != self._parts:  # the parts of a split bag share their poses
+            self._parts = parts
+            self._transforms = Transforms(entry for path in parts for entry in self._messages(path, tells_poses))
+        return self._transforms.poser(frame, topic, source.poses)
 
     def _placed(self, scan: Scan, channel: Channel, source: Input) -> Scan:
-        folder = posixpath.dirname(source.name)
-        name = f"{folder}:{channel.topic}" if folder else channel.topic
+        name = source.track_name(channel.topic)
         if name not in self._tracks:
             frame = scan.track.frame
-            poser = None if source.poses == "none" else self._transforms.poser(frame, channel.topic, source.poses)
+            poser = None if source.poses == "none" else self._poser(frame, channel.topic, source)
             self._tracks[name] = Track(name, f"{self.id}:{channel.encoding}", frame=frame), poser
         track, poser = self._tracks[name]
-        posed = poser and scan.stamp_ns is not None and scan.track.frame == track.frame
-        return replace(scan, track=track, pose=poser(scan.stamp_ns or 0) if poser and posed else None)
+        is_posed = poser and scan.stamp_ns is not None and scan.track.frame == track.frame
+        return replace(scan, track=track, pose=poser(scan.stamp_ns or 0) if poser and is_posed else None)
+
+    def digest(self, path: Path) -> bytes:
+        digest = hashlib.sha256()
+        channels = {}
+        for entry in self._messages(path, bool):
+            if isinstance(entry, Channel):
+                channels[entry.id] = entry
+                continue
+            channel = channels[entry.channel]
+            data = b"" if is_cloud(channel) else entry.data
+            digest.update(repr((channel.topic, entry.log_ns, len(data))).encode())
+            digest.update(data)
+        return digest.digest()
+
+    def rebuilt(self, scan: Scan) -> bytes:
+        return message_of(scan, scan.track.format.partition(":")[2])
+
+    def refill(self, path: Path, rows: Iterable[tuple[int, bytes | None]]) -> None:
+        raise LpcmError(f"a file of the format {self.id} has no rows")
+
+    def is_lost_cloud(self, channel: Channel, data: bytes) -> bool:
+        """Whether a message of a damaged recording is the zeros that stand for a lost scan."""
+        try:
+            return is_cloud(channel) and not content_of(channel, data).strip(b"\0")
+        except LpcmError:
+            return False
 
     def restore(self, pieces: Iterable[bytes], take: Callable[[str, str], Scan | None], path: Path) -> None:
         def entries() -> Iterator[Entry]:
@@ -115,31 +218,7 @@ class Bag(ABC):
         self.save(entries(), path)
 
     def export(self, scans: Iterable[Scan], path: Path) -> None:
-        self.save(self._exported(scans), path)
-
-    def _exported(self, scans: Iterable[Scan]) -> Iterator[Entry]:
-        """A cloud topic, and /tf for the scans that have a pose."""
-        ids: dict[str, int] = {}
-        for number, scan in enumerate(scans):
-            encoding = scan.track.format.partition(":")[2]
-            topic = scan.track.name.rpartition(":")[2] if encoding else "/points"
-            stamp = number * PERIOD_NS if scan.stamp_ns is None else scan.stamp_ns
-            scan = replace(scan, stamp_ns=stamp, header=scan.header * (encoding == self.encoding))
-            messages = [("/tf", TRANSFORMS, self._transform(scan, stamp))] if scan.pose is not None else []
-            for name, type, data in [*messages, (topic, CLOUD, message_of(scan, self.encoding))]:
-                if name not in ids:
-                    yield self.new_channel(ids.setdefault(name, len(ids) + 1), name, type)
-                yield Message(ids[name], max(stamp, 0), max(stamp, 0), number, None, data)
-
-    def _transform(self, scan: Scan, stamp_ns: int) -> bytes:
-        assert scan.pose is not None
-        types = types_of(self.encoding).types
-        translation = types["geometry_msgs/msg/Vector3"](*scan.pose[:3, 3].tolist())
-        rotation = types["geometry_msgs/msg/Quaternion"](*quaternion_of(scan.pose[:3, :3]).tolist())
-        transform = types["geometry_msgs/msg/Transform"](translation, rotation)
-        header = header_of(stamp_ns, WORLD, self.encoding)
-        stamped = types["geometry_msgs/msg/TransformStamped"](header, frame_of(scan), transform)
-        return serialised(types[TRANSFORMS]([stamped]), TRANSFORMS, self.encoding)
+        self.save(exported(scans, self.encoding, self.new_channel), path)
 
     def write(self, scan: Scan, path: Path, max_error: float) -> None:
         self.export([scan], path)

@@ -1,67 +1,174 @@
-"""ROS 2 bags in SQLite. Every table is kept as it is, so any version of the schema comes back."""
+"""ROS 2 bags in SQLite.
 
+A cloud's extents are its cell and its overflow pages, so every other table, index and setting is copied with the rest.
+A cloud that is compressed, or that has lost fields, does not fit those pages. SQLite itself then writes its row again.
+"""
+
+import shutil
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
-from lpcm_core.errors import LpcmError, NoScans, require
+from lpcm_core.contracts import DamagedRecording, Input
+from lpcm_core.errors import LpcmError, require
+from lpcm_core.originals.findings import Boundary, Content, Extent, Finding, Row, ScanSource, Topic, crc_of
+from lpcm_core.originals.recipes import LARGEST_NUMBER
+from lpcm_core.originals.windows import Window
 from lpcm_core.scans import Scan
 
-from .journal import Channel, Entry, Extra, Message
+from .entries import Entry, Event, Extra, Flaw, Message
 from .mcap import Mcap
-from .recording import Bag
+from .recording import Bag, Opened
+from .scanning import Cloud
+from .sqlite_mending import whole_entries
+from .sqlite_pages import Pages, Run
+from .sqlite_walk import MessageRow, walk_tables
+from .walks import Depth
 
-MESSAGE_COLUMNS = ["id", "topic_id", "timestamp", "data"]
-# Of SQLite's own tables only the statistics are kept. It makes the others itself.
-SCHEMA = """SELECT type, name, sql FROM sqlite_master
-    WHERE type IN ('table', 'index') AND (name NOT GLOB 'sqlite_*' OR name GLOB 'sqlite_stat[1-4]')"""
+LOGS = ("-wal", "-journal")  # the files that hold what a database has not taken in, or must undo
+BOUNDARY_STEP = 1 << 18  # a whole number of pages of any size
+UPDATE = "UPDATE messages SET data = ? WHERE rowid = ?"
 # A journal comes from a file, so its statements may only build tables in the new database.
 ALLOWED = {sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_CREATE_INDEX, sqlite3.SQLITE_REINDEX, sqlite3.SQLITE_READ}
 ALLOWED |= {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_FUNCTION}
-
-
-def _opened(path: Path) -> closing[sqlite3.Connection]:
-    journal = path.with_name(path.name + "-wal")
-    if journal.exists() and journal.stat().st_size:
-        raise LpcmError(f"its recording did not end: open it once with sqlite3, to take in {journal.name}")
-    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True))
 
 
 def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _plain(value: Any) -> Any:
-    return {"hex": value.hex()} if isinstance(value, bytes) else value
+def _logs_of(path: Path) -> list[Path]:
+    logs = (path.with_name(path.name + ending) for ending in LOGS)
+    return [log for log in logs if log.is_file() and log.stat().st_size]
+
+
+def _can_refill(path: Path) -> bool:
+    """The proof that SQLite will be able to write the rows again: the file is intact, and nothing constrains `data`."""
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as database:
+            database.execute(f"EXPLAIN {UPDATE}", (b"", 0))
+            statements = database.execute("SELECT sql FROM sqlite_master WHERE tbl_name = 'messages' AND sql NOT NULL")
+            is_constrained = any(word in sql.upper() for (sql,) in statements for word in ("UNIQUE", "CHECK"))
+            return not is_constrained and database.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
+    except sqlite3.Error, UnicodeDecodeError:
+        return False
+
+
+def _clipped(runs: Iterable[Run], start: int, size: int) -> Iterator[Run]:
+    """The runs of a range of a row. Only single runs may be cut: a row's cell, and its last page."""
+    position = 0
+    for run in runs:
+        skipped = max(start - position, 0)
+        kept = min(run.size * run.count, start + size - position) - skipped
+        position += run.size * run.count
+        if kept == run.size * run.count:
+            yield run
+        elif kept > 0 and run.count == 1:
+            yield Run(run.offset + run.gap + skipped, kept)
+        elif kept > 0:  # other columns share these pages
+            first_offset = run.offset + run.gap
+            singles = (Run(first_offset + page * (run.gap + run.size), run.size) for page in range(run.count))
+            yield from _clipped(singles, skipped, kept)
+
+
+def _extents(cloud: Cloud, source: ScanSource) -> Iterator[Extent]:
+    row = cloud.message
+    assert isinstance(row, MessageRow) and row.runs
+    data, start = memoryview(cloud.data), 0
+    for run in _clipped(row.runs, row.offset, row.size):
+        end = start + run.size * run.count
+        if cloud.compression:
+            yield Extent(None, run.offset, 0, run.size, 0, run.count, run.gap)
+        else:
+            yield Extent(source, run.offset, start, run.size, crc_of([data[start:end]]), run.count, run.gap)
+        start = end
+
+
+def _placed(cloud: Cloud) -> list[tuple[int, Row | Extent]]:
+    """A cloud's row and its extents, each with the offset at which it is due."""
+    source = ScanSource.of(cloud.scan, cloud.row_padding)
+    extents = [(extent.offset, extent) for extent in _extents(cloud, source)]
+    if cloud.message.sequence not in range(LARGEST_NUMBER) or not extents:
+        return []
+    return [(min(offset for offset, _ in extents), Row(source, cloud.message.sequence, cloud.compression)), *extents]
+
+
+def _in_file_order(placed: list[tuple[int, Row | Extent]], window: Window) -> Iterator[Finding]:
+    """With boundaries among them: any page can be read without those before it."""
+    boundaries = [(offset, Boundary(offset)) for offset in range(0, window.size, BOUNDARY_STEP)]
+    return (finding for _, finding in sorted([*boundaries, *placed], key=lambda pair: pair[0]))
 
 
 class Sqlite(Bag):
-    id, encoding = "db3", "cdr"
+    id = "db3"
+    encoding = "cdr"
 
-    def channels(self, path: Path) -> list[Channel]:
-        with _opened(path) as database:
-            if [row[1] for row in database.execute("PRAGMA table_info(messages)")] != MESSAGE_COLUMNS:
-                raise NoScans("it is not a ROS 2 bag")
-            if database.execute("SELECT 1 FROM sqlite_master WHERE type IN ('view', 'trigger')").fetchone():
-                raise NoScans("it has views or triggers, which no ROS 2 bag has")
-            rows = database.execute("SELECT id, name, type, serialization_format FROM topics")
-            return [Channel(id, topic, type, encoding, {}) for id, topic, type, encoding in rows]
+    @contextmanager
+    def opened(self, path: Path) -> Iterator[Opened]:
+        """SQLite takes in a log by writing to the database, so it gets a copy."""
+        if not (logs := _logs_of(path)):
+            with super().opened(path) as opened:
+                yield opened
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            for each in (path, *logs):
+                shutil.copyfile(each, Path(folder, each.name))
+            copy, flaw = Path(folder, path.name), None
+            try:
+                with closing(sqlite3.connect(copy)) as database:
+                    database.executescript("PRAGMA schema_version; PRAGMA wal_checkpoint(TRUNCATE)")
+            except (sqlite3.Error, UnicodeDecodeError) as fault:
+                flaw = Flaw(f"SQLite cannot take in {logs[0].name}: {fault}", hides_structure=True)
+            with copy.open("rb") as file:
+                yield Opened(copy, Window(file), flaw=flaw)
 
-    def entries(self, path: Path, wanted: Callable[[Channel], bool]) -> Iterator[Entry]:
-        channels = self.channels(path)
-        with _opened(path) as database:
-            for kind, name, sql in database.execute(SCHEMA).fetchall():
-                yield Extra("statement", sql)
-                if kind == "table" and name != "messages":
-                    for row in database.execute(f"SELECT * FROM {_quoted(name)}"):
-                        yield Extra("row", [name, [_plain(value) for value in row]])
-            yield from channels
-            ids = ",".join(str(int(channel.id)) for channel in channels if not wanted(channel))
-            query = f"SELECT id, topic_id, timestamp, data FROM messages WHERE topic_id NOT IN ({ids}) ORDER BY id"
-            for id, channel, log_ns, data in database.execute(query):
-                yield Message(channel, log_ns, log_ns, id, None, data)
+    def walk(self, window: Window, depth: Depth) -> Iterator[Event]:
+        try:
+            pages = Pages(window)
+        except LpcmError as fault:
+            return iter([Flaw(str(fault), hides_structure=True)])
+        return walk_tables(pages)
+
+    def point(self, found: Iterable[Cloud | Finding], opened: Opened, source: Input) -> Iterator[Finding]:
+        outline = self.outline(source.path)
+        changes_rows = source.lossy or outline.has_packed_clouds
+        may_change = outline.is_sound and (not changes_rows or _can_refill(opened.path))
+        if not may_change and (changes_rows or opened.compression):
+            if outline.is_sound:
+                source.warn("SQLite finds it damaged, or could not write its clouds again")
+            yield from (each.scan if isinstance(each, Cloud) else each for each in found)
+            return
+        if opened.compression or (changes_rows and opened.path != source.path):
+            yield Content(opened.window, opened.compression)
+        placed: list[tuple[int, Row | Extent]] = []
+        for each in found:
+            if isinstance(each, Cloud):
+                yield each.scan
+                placed += _placed(each)
+            elif isinstance(each, Topic):
+                yield each
+        yield from _in_file_order(placed, opened.window)
+
+    def refill(self, path: Path, rows: Iterable[tuple[int, bytes | None]]) -> None:
+        with closing(sqlite3.connect(path)) as database:
+            database.setconfig(sqlite3.SQLITE_DBCONFIG_ENABLE_TRIGGER, False)
+            database.execute("PRAGMA synchronous = OFF")
+            for id, data in rows:
+                if data is None:
+                    database.execute("DELETE FROM messages WHERE rowid = ?", (id,))
+                else:
+                    database.execute(UPDATE, (data, id))
+            database.commit()
+
+    def mend(self, damaged: DamagedRecording, path: Path) -> None:
+        with damaged.path.open("rb") as file:
+            self.save(whole_entries(Window(file), damaged), path)
+        self.refill(path, damaged.rows)
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("DELETE FROM messages WHERE length(data) AND data = zeroblob(length(data))")
+            database.commit()
 
     def save(self, entries: Iterable[Entry], path: Path) -> None:
         with closing(sqlite3.connect(path)) as database:
@@ -72,7 +179,7 @@ class Sqlite(Bag):
                 match entry:
                     case Message():
                         row = (entry.sequence, entry.channel, entry.log_ns, entry.data)
-                        database.execute("INSERT INTO messages VALUES (?, ?, ?, ?)", row)
+                        database.execute("INSERT INTO messages (id, topic_id, timestamp, data) VALUES (?,?,?,?)", row)
                     case Extra("statement", sql):
                         require(sql.upper().startswith("CREATE "), "a journal's statement creates nothing")
                         database.execute(sql)

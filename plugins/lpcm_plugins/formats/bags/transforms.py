@@ -1,6 +1,7 @@
 """Finds a cloud's poses among a bag's odometry, pose and transform messages."""
 
 import logging
+import struct
 from array import array
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from lpcm_core.errors import LpcmError
+from lpcm_core.errors import OptionError
 from lpcm_core.poses import Trajectory, pose_of
 
 from .clouds import types_of
-from .journal import Channel, Entry, Message
+from .entries import Channel, Entry, Message
 
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
 TRANSFORM_TYPES = (TRANSFORMS, "tf/msg/tfMessage")
@@ -115,7 +116,7 @@ class Transforms:
             found[moving[0].topic] = lambda stamp_ns: _along(chain, stamp_ns)
         usable = [name for name, poser in found.items() if poser]
         if chosen and chosen not in usable:
-            raise LpcmError(f"{chosen} gives no poses for {topic}; topics that may: {', '.join(found) or 'none'}")
+            raise OptionError(f"{chosen} gives no poses for {topic}; topics that may: {', '.join(found) or 'none'}")
         if chosen or len(usable) == 1:
             return found[chosen or usable[0]]
         if usable:
@@ -132,7 +133,7 @@ def _stamped(data: bytes, channel: Channel) -> list[tuple[Any, Any, Any]]:
     store, type = types_of(channel.encoding), TRANSFORMS if channel.type in TRANSFORM_TYPES else channel.type
     try:
         message = (store.deserialize_ros1 if channel.encoding == "ros1" else store.deserialize_cdr)(data, type)
-    except SerdeError, AssertionError, ValueError, IndexError:
+    except SerdeError, AssertionError, ValueError, IndexError, struct.error:
         return []
     if type == TRANSFORMS:
         return [(each, each.transform.rotation, each.transform.translation) for each in message.transforms]

@@ -1,0 +1,132 @@
+"""Checks that all of an input is in an archive whose files have just been restored.
+
+Each file of the input is read as plain bytes and hashed. It passes if a restored file has that hash; or if it is the
+very file that the encoder proved would come back with equal content. Only where the options gave something up, or the
+archive has no entry for the file, are the input's scans read and compared.
+"""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+from lpcm_core.errors import LpcmError
+from lpcm_core.originals.catalogue import Fidelity, Form, is_recovered, read_catalogue
+from lpcm_core.reader import Reader
+
+from ..files import labels
+from ..files.formats import Formats
+from ..files.hashing import file_sha256
+from ..files.trees import Tree
+from ..progress import Advance
+from ..storing.contents import Contents
+from ..storing.items import Losses
+from ..storing.placing import NO_POSES
+from ..storing.wishes import Wishes
+from .scans import compare_scans
+from .scratch import Scratch, messages_sha256
+
+
+@dataclass
+class Comparison:
+    """The input's files, by how they come back."""
+
+    exact: int = 0
+    recompressed: list[str] = field(default_factory=list)  # with equal content
+    lossy: list[str] = field(default_factory=list)  # less what the options gave up
+    rewritten: list[str] = field(default_factory=list)  # with the same scans and messages; the archive has no more
+
+
+class Against:
+    def __init__(self, reader: Reader, restored: Scratch, tree: Tree, wishes: Wishes, losses: Losses) -> None:
+        self._reader = reader
+        self._restored = restored
+        self._tree = tree
+        self._wishes = replace(wishes, poses=NO_POSES)
+        self._losses = losses
+        self._formats = Formats(wishes.attach)
+        self._is_recovered = is_recovered(reader.archive)
+        self._entries = {each.path: replace(each, details=b"", patch=b"") for each in read_catalogue(reader.archive)}
+
+    def compare(self, advance: Advance) -> Comparison:
+        self._tree.move_under(self._prefix())
+        comparison = Comparison()
+        for name, listed in self._tree.listed.items():
+            if listed.kind == "file":
+                with self._tree.fetched([name]):
+                    self._compare_file(name, comparison)
+            elif self._wishes.keeps_all and not self._has(name):
+                raise LpcmError(f"the {listed.kind} {self._tree.shown(name)} is not in the file")
+            advance(listed.size)
+        if comparison.lossy or comparison.rewritten or not self._wishes.keeps_all:
+            self._compare_scans(comparison)
+        return comparison
+
+    def _has(self, name: str) -> bool:
+        listed = self._tree.listed[name]
+        if listed.kind == "empty folder":
+            return name in self._restored.folders
+        if listed.kind == "link" and name in self._restored.links:
+            return _target(name, self._restored.links[name]) == _target(name, listed.target)
+        return listed.kind == "folder" or not self._entries  # release 1.0 stored what a link led to
+
+    def _prefix(self) -> str:
+        """Where the input lies within what was stored, if it is only a part of that."""
+        names = [name for name, listed in self._tree.listed.items() if listed.kind == "file"]
+        stored = self._restored.files.keys() | self._entries.keys()
+        basenames = {posixpath.basename(path) for path in stored}
+        first = next((name for name in names if posixpath.basename(name) in basenames), None)
+        if first is None:
+            return ""
+        prefixes = {""} | {path.removesuffix(first) for path in stored if path.endswith(f"/{first}")}
+        if len(prefixes) == 1:
+            return ""
+        with self._tree.fetched([first]):
+            digest = file_sha256(self._tree.path(first))
+        root = f"{self._tree.root}/"
+
+        def fit(prefix: str) -> tuple[int, bool, bool, int]:
+            entry, restored = self._entries.get(prefix + first), self._restored.files.get(prefix + first)
+            is_same = any(each and each.sha256 == digest for each in (entry, restored))
+            count = sum(prefix + name in stored for name in names)
+            return count, is_same, bool(prefix) and root.endswith(f"/{prefix}"), -len(prefix)
+
+        return max(sorted(prefixes), key=fit)
+
+    def _compare_file(self, name: str, comparison: Comparison) -> None:
+        entry, restored = self._entries.get(name), self._restored.files.get(name)
+        if not entry and not restored and not self._wishes.keeps_all:
+            return  # if it has scans, comparing them finds it missing
+        path, shown = self._tree.path(name), self._tree.shown(name)
+        digest = file_sha256(path)
+        if restored and restored.sha256 == digest:
+            comparison.exact += 1
+        elif entry and entry.sha256 != digest:
+            raise LpcmError(f"{shown} differs from the file that was stored")
+        elif entry and (self._is_recovered or entry.fidelity == Fidelity.EXACT):
+            raise LpcmError(f"{shown} is in the file only in part, or not at all")
+        elif entry and (restored or entry.form == Form.MERGED):
+            (comparison.lossy if entry.fidelity == Fidelity.LOSSY else comparison.recompressed).append(name)
+        elif not entry and name.endswith(".label") and (self._losses.drops([labels.FIELD]) or self._wishes.reorder):
+            comparison.rewritten.append(name)
+        elif entry or not restored:
+            raise LpcmError(f"{shown} is not in the file")
+        elif self._wishes.keeps_all and restored.messages != messages_sha256(path, Formats()):
+            raise LpcmError(f"{shown} differs from its source: its messages are not the same")
+        else:
+            comparison.rewritten.append(name)
+
+    def _compare_scans(self, comparison: Comparison) -> None:
+        contents = Contents(self._tree, self._wishes, self._losses, quiet=True)
+        compared = compare_scans(contents.scans(), self._reader, self._losses.fields)
+        files = {name.partition("#")[0] for name in compared} | compared | set(map(labels.label_name, compared))
+        for name in comparison.rewritten:
+            if name not in files and posixpath.basename(name) not in files:
+                raise LpcmError(f"{self._tree.shown(name)} differs from its source, or is not in the file")
+        if self._losses:
+            comparison.lossy += comparison.rewritten
+            comparison.rewritten = []
+
+
+def _target(name: str, target: str) -> Sequence[str]:
+    return PurePosixPath(posixpath.normpath(posixpath.join(posixpath.dirname(name), target))).parts
