@@ -170,7 +170,9 @@ def test_a_split_bag_without_type_definitions_is_one_track(lpcm):
     for number, build in enumerate([mixed, lambda encoding: [("/log", text(encoding, "only"))], mixed]):
         write_bag("db3", build, f"part{number}/drive")
         with closing(sqlite3.connect(part := f"part{number}/drive/drive.db3")) as database:
-            database.execute("DROP TABLE message_definitions")
+            database.executescript(
+                f"DROP TABLE message_definitions; UPDATE messages SET timestamp = timestamp + {number}0"
+            )
         save(f"in/drive_{number}.db3", Path(part).read_bytes())
     lpcm("encode", "in", "-o", "a.lpcm")
     lpcm("decode", "a.lpcm", "-o", "out")
@@ -196,19 +198,25 @@ def test_a_broken_cloud_is_named(lpcm, fault, words):
         "bag",
         lambda encoding: [("/front", cloud_message(encoding, 1)), ("/front", cloud_message(encoding, 2, **fault))],
     )
-    message = lpcm("encode", "in", "-o", "a.lpcm", status=1)
-    assert "message 2 on /front" in message
-    assert words in message
+    for message in (lpcm("encode", "in", "-o", "a.lpcm", "--strict", status=1), lpcm("encode", "in", "-o", "a.lpcm")):
+        assert "message 2 on /front" in message
+        assert words in message
+    lpcm("decode", "a.lpcm", "-o", "out")
+    assert files("out") == files("in")
+    assert len(Reader("a.lpcm")) == 1
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_bag_with_no_cloud_lists_its_topics_and_a_cut_one_is_refused(lpcm, kind):
+def test_a_bag_with_no_cloud_lists_its_topics_and_a_cut_one_is_named(lpcm, kind):
     write_bag(kind, lambda encoding: [("/log", text(encoding, "hi"))])
-    assert "/log (std_msgs/msg/String)" in lpcm("encode", "in", "-o", "a.lpcm", status=1)
+    assert "/log (std_msgs/msg/String)" in lpcm("encode", "in", "-o", "none.lpcm")
     write_bag(kind, mixed, "cut/drive")
     path = next(path for path in Path("cut").rglob("drive.*"))
     save(path, path.read_bytes()[: path.stat().st_size * 2 // 3])
-    assert path.name in lpcm("encode", "cut", "-o", "a.lpcm", status=1)
+    assert path.name in lpcm("encode", "cut", "-o", "a.lpcm", "--strict", status=1)
+    assert path.name in lpcm("encode", "cut", "-o", "a.lpcm")
+    lpcm("decode", "a.lpcm", "-o", "out")
+    assert files("out") == files("cut")
 
 
 def moving(encoding, sources):

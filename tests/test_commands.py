@@ -19,7 +19,8 @@ def test_the_demo_says_that_its_data_is_synthetic(lpcm):
 
 BAD = {
     "encode missing -o a.lpcm": "missing: no such file",
-    "encode empty -o a.lpcm": "holds no scans",
+    "encode empty -o a.lpcm --strict": "holds no scans",
+    "encode empty -o a.lpcm --scans-only": "holds no scans",
     "encode in -o a.lpcm --max-error 2": "with a unit",
     "encode in -o a.lpcm --max-error=-2mm": "with a unit",
     "encode in -o a.lpcm --preset tiny": "no preset 'tiny'",

@@ -198,7 +198,7 @@ def test_input_past_a_limit_is_refused(points):
         lpcm_core.compress(points)
 
 
-def test_a_lost_journal_does_not_cost_the_next_bag_its_clouds(lpcm):
+def test_a_lost_piece_of_a_bag_costs_neither_its_clouds_nor_the_next_bag(lpcm):
     from test_bags import contents, mixed, text, write_bag
 
     noise = np.random.default_rng(0).bytes(1 << 20).hex()
@@ -210,4 +210,4 @@ def test_a_lost_journal_does_not_cost_the_next_bag_its_clouds(lpcm):
     lpcm("recover", save("bad", changed(blob, victim.offset + 99)), "-o", "saved.lpcm", status=3)
     lpcm("decode", "saved.lpcm", "-o", "out")
     assert contents(Path("out/b.bag")) == contents(Path("in/b.bag"))
-    assert len(contents(Path("out/front.bag"))[1]) == 4
+    assert contents(Path("out/a.bag"))[1] == contents(Path("in/a.bag"))[1][1:]

@@ -82,7 +82,8 @@ def test_compressed_pcd_with_a_count_keeps_each_value_in_its_place(lpcm):
 
 def test_a_packed_colour_in_text_keeps_its_bits(lpcm):
     content = pcd(b"1 2 3 4284111451\n4 5 6 255\n", "x y z rgb", "4 4 4 4", "F F F F", "1 1 1 1", data="ascii")
-    assert round_trip(lpcm, "a.pcd", content).endswith(b"1.0 2.0 3.0 4284111451\n4.0 5.0 6.0 255\n")
+    assert round_trip(lpcm, "a.pcd", content) == content
+    assert Reader("a.lpcm")[0].points["rgb"].tolist() == [4284111451, 255]
 
 
 @pytest.mark.parametrize("name", ["a.PCD", "a.Ply"])
@@ -122,23 +123,27 @@ def test_other_records_need_their_fields_stated(lpcm, count):
     points = np.column_stack(
         [xyz(drive()[0].points[:count]), np.full(count, 0.001), np.arange(count) % 16 * 1e3]
     ).astype("f4")
-    assert "--bin-fields" in lpcm("encode", save("b.bin", points), "-o", "a.lpcm", status=1)
+    assert "--bin-fields" in lpcm("encode", save("b.bin", points), "-o", "a.lpcm", "--strict", status=1)
     assert round_trip(lpcm, "a.bin", points, "--bin-fields", "x,y,z,a,b") == points.tobytes()
 
 
 @pytest.mark.parametrize("name", ["tail.pcd", "big.ply", "all.las", "all.laz", "text.ply", "kitti.bin"])
 @pytest.mark.parametrize("size", [0, 203, -25])
-def test_a_cut_file_is_named_and_nothing_is_written(lpcm, tmp_path, name, size):
+def test_a_cut_file_is_named_and_kept_unless_strict(lpcm, tmp_path, name, size):
     whole = (BYTE_FOR_BYTE | {"tail.pcd": pcd(FLOATS * 9, points=18), "all.laz": las(True), "text.ply": TEXT_PLY})[name]
     save(f"in/1{name}", whole)
     save(
         f"in/2{name}",
         whole[: 7 if (name, size) == ("kitti.bin", 0) else -99 if size < 0 and name != "kitti.bin" else size],
     )
-    message = lpcm("encode", "in", "-o", "new/a.lpcm", status=1)
+    message = lpcm("encode", "in", "-o", "new/a.lpcm", "--strict", status=1)
     assert f"2{name}" in message
     assert message.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
+    assert lpcm("encode", "in", "-o", "a.lpcm").count(f"2{name}") == 1
+    lpcm("decode", "a.lpcm", "-o", "out")
+    assert files("out") == files("in")
+    assert len(Reader("a.lpcm")) == 1
 
 
 def test_a_tree_comes_back_whole_with_its_scans_in_natural_order(lpcm, tmp_path):
@@ -221,7 +226,7 @@ def uncounted_laz():
 def test_a_file_with_more_than_its_scan_is_kept_whole(lpcm, name, content):
     save("in/0.bin", cloud())
     save(f"in/{name}", content())
-    assert "kept as an attachment" in lpcm("encode", "in", "-o", "a.lpcm")
+    assert "kept as it is" in lpcm("encode", "in", "-o", "a.lpcm")
     lpcm("decode", "a.lpcm", "-o", "out")
     assert files("out") == files("in")
 
@@ -233,8 +238,7 @@ def test_side_files_are_not_taken_for_scans(lpcm):
     save("in/lidarseg/0.bin", bytes(21))
     save("in/times.txt", "20240101120000000000\n")
     np.save("in/imu.npy", np.random.default_rng(0).normal(size=(5000, 6)))
-    assert "--attach" in lpcm("encode", "in", "-o", "a.lpcm", status=1)
-    lpcm("encode", "in", "-o", "a.lpcm", "--attach", "lidarseg/*", "--max-error", "1cm")
+    assert "lidarseg" not in lpcm("encode", "in", "-o", "a.lpcm", "--attach", "lidarseg/*", "--max-error", "1cm")
     lpcm("decode", "a.lpcm", "-o", "out")
     assert files("out") == files("in")
     save("other/scans/0.bin", cloud())

@@ -22,6 +22,7 @@ from lpcm_core import LpcmError, Reader, Writer
 from lpcm_core.workers import finished
 from lpcm_tools.demo import write_drive
 from lpcm_tools.encoding import encode
+from lpcm_tools.summary import summarise
 from samples import SMALL, drive, files, raw, save, written
 
 
@@ -71,15 +72,17 @@ def test_s3_serves_as_input_and_output(lpcm, s3):
     s3.call_s3("put_object", Bucket="scans", Key="in/")  # as a console's "create folder" does
     lpcm("encode", "in", "-o", "local.lpcm")
     lpcm("encode", "s3://scans/in", "-o", "s3://scans/a.lpcm")
-    assert s3.cat("scans/a.lpcm") == Path("local.lpcm").read_bytes()
+    assert summarise("s3://scans/a.lpcm").tracks == summarise("local.lpcm").tracks
+    lpcm("verify", "s3://scans/a.lpcm", "--against", "s3://scans/in")
     assert "--force" in lpcm("encode", "in", "-o", "s3://scans/a.lpcm", status=1)
     lpcm("decode", "s3://scans/a.lpcm", "-o", "s3://scans/out")
     s3.get("scans/out", "out", recursive=True)
     assert files("out") == files("in")
+    stored = s3.cat("scans/a.lpcm")
     with pytest.raises(LpcmError), Writer("s3://scans/a.lpcm", overwrite=True) as writer:
         writer.write(drive(1)[0].points)
         writer.write(drive(1)[0].points["x"])
-    assert s3.cat("scans/a.lpcm") == Path("local.lpcm").read_bytes()
+    assert s3.cat("scans/a.lpcm") == stored
     assert "no such file" in lpcm("info", "s3://scans/missing", status=1)
 
 
