@@ -12,7 +12,17 @@ from lpcm_tools.conforming import outputs
 
 from .editing import Stream
 from .faulty import faulty_streams
+from .originals import faulty_originals, ordinary_originals, uncommon_originals
 from .valid import ordinary_streams, uncommon_streams
+
+TIERS = (
+    ("ordinary", ordinary_streams),
+    ("uncommon", uncommon_streams),
+    ("faulty", faulty_streams),
+    ("ordinary", ordinary_originals),
+    ("uncommon", uncommon_originals),
+    ("faulty", faulty_originals),
+)
 
 
 def _scans(path: Path) -> dict[str, Any]:
@@ -60,7 +70,7 @@ def main() -> None:
     STREAMS.mkdir(exist_ok=True)
     listing = STREAMS / "manifest.json"
     entries = {entry["name"]: entry for entry in json.loads(listing.read_bytes())} if listing.exists() else {}
-    for tier, streams in (("ordinary", ordinary_streams), ("uncommon", uncommon_streams), ("faulty", faulty_streams)):
+    for tier, streams in TIERS:
         for stream in streams():
             if f"{tier}-{stream.name}" not in entries:
                 entries[f"{tier}-{stream.name}"] = _entry(stream, tier)
