@@ -10,12 +10,13 @@ from .coders import TOKENS, decode_tokens
 from .planes import Context, Flags, List
 
 
-def expand_zstd(data: bytes, size: int) -> bytes:
+def expand_zstd(data: bytes, size: int, prefix: bytes = b"") -> bytes:
     import zstandard
 
+    dictionary = zstandard.ZstdCompressionDict(prefix, zstandard.DICT_TYPE_RAWCONTENT) if prefix else None
     with refusing("a Zstandard frame is damaged", zstandard.ZstdError):
         require(zstandard.frame_content_size(data) in (-1, size), "a Zstandard frame is of the wrong size")
-        return zstandard.ZstdDecompressor().decompress(data, max_output_size=size + 1)
+        return zstandard.ZstdDecompressor(dictionary).decompress(data, max_output_size=size + 1)
 
 
 def expand_lz4(data: bytes, size: int) -> bytes:

@@ -5,9 +5,11 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from .archive import Archive, Scan
 from .arithmetic import Reader, inflate, require
 from .byte_coders import expand_zstd
 from .frames import CodedPart, Frame, decode_scan
+from .originals import originals
 from .planes import Layout
 from .registry import Plugin
 from .schemas import read_schema
@@ -79,8 +81,9 @@ class Resources:
 class Scans:
     """Frame: the frames of all tracks, and the rules on their GOPs."""
 
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, archive: Archive) -> None:
         self.resources = resources
+        self.archive = archive
         self.gop = Gop(0, 0, 0)
         self.decoded: dict[int, list[Layout]] = {}  # the parts at each position of that GOP
         self.ends: dict[int, int] = {}  # where each track's last GOP ends
@@ -108,7 +111,7 @@ class Scans:
         predictors = body.list_of(lambda: resources.plugin(body.count(), "predictor"), 8)
         shape = body.list_of(body.count, 8)
         require(math.prod(max(size, 1) for size in shape) <= 2**31, "a scan has too many points")
-        _name, flags = body.blob(), body.unsigned(1)
+        name, flags = body.blob(), body.unsigned(1)
         if flags & 1:
             body.take(8)  # the stamp
         if flags & 2:
@@ -121,7 +124,9 @@ class Scans:
 
         earlier = [(other - position, self.decoded[other]) for other in references]
         points, self.decoded[position] = decode_scan(Frame(track.scale, schema, coder, predictors, earlier, parts))
-        stem = f"{gop.track}-{gop.first + position}"
+        number = gop.first + position
+        self.archive.add_scan(track.name, name, Scan(number, schema, shape, header, points, trailer))
+        stem = f"{gop.track}-{number}"
         yield f"{stem}.points", points
         yield from ((f"{stem}.{end}", data) for end, data in (("header", header), ("trailer", trailer)) if data)
 
@@ -159,8 +164,8 @@ def decode_file(data: bytes) -> Iterator[Output]:
     require(version == 1, f"the format version {version} is unknown")
 
     resources = Resources()
-    scans = Scans(resources)
-    attachments: dict[bytes, bytearray] = {}
+    archive = Archive()
+    scans = Scans(resources, archive)
     while kind != FOOTER:
         kind, body = read_record(file)
         if kind in (TRACK, SCHEMA, PLUGIN, TEMPLATE):
@@ -168,8 +173,10 @@ def decode_file(data: bytes) -> Iterator[Output]:
         elif kind == FRAME:
             yield from scans.read_frame(body)
         elif kind == CHUNK:
-            read_chunk(body, attachments)
+            read_chunk(body, archive.attachments)
     require(body.left() == 16 and not file.left(), "the footer is not the file's last 38 bytes")
     require(scans.gop_is_whole(), "the last GOP lacks a frame")
-    for number, attachment in enumerate(attachments.values()):
+    for number, attachment in enumerate(archive.attachments.values()):
         yield f"{number}.attachment", bytes(attachment)
+    for number, original in originals(archive):
+        yield f"{number}.original", original

@@ -28,6 +28,7 @@ class Column(NamedTuple):
 
 class Schema(NamedTuple):
     size: int
+    fields: list[Field]
     axes: list[Column]  # x, y and z
     others: list[Column]
 
@@ -83,4 +84,4 @@ def read_schema(reader: Reader) -> Schema:
         end = field.offset + field.size
     columns += cut(end, size)
     axes = [field_columns(named[axis])[0] for axis in "xyz"]
-    return Schema(size, axes, [column for column in columns if column not in axes])
+    return Schema(size, fields, axes, [column for column in columns if column not in axes])
