@@ -1,6 +1,6 @@
-"""Time and memory on large synthetic inputs: python benchmarks/scale.py FOLDER [drives|bag|cloud|queries|kills|bytes]
+"""Time and memory on large synthetic inputs: python benchmarks/scale.py FOLDER [JOB ...]
 
-FOLDER is for scratch files, and needs about 7 GB.
+FOLDER is for scratch files, and needs about 7 GB. The jobs are drives, bag, files, cloud, queries, kills and bytes.
 """
 
 import io
@@ -110,6 +110,24 @@ def bag(folder: Path) -> None:
     run("decode it", *LPCM, "decode", folder / "a", "-o", folder / "out")
 
 
+def many_files(folder: Path) -> None:
+    """Half of them are small scans and half are notes: in one folder, and with a folder for each two."""
+    random = np.random.default_rng(0)
+    for count, is_spread in itertools.product((2_000, 20_000), (False, True)):
+        for number in range(count // 2):
+            place = folder / "in" / (f"{number:05}" if is_spread else "all")
+            place.mkdir(parents=True, exist_ok=True)
+            random.uniform(-30, 30, (200, 4)).astype("f4").tofile(place / f"{number:06}.bin")
+            (place / f"{number:06}.txt").write_text(f"note {number}")
+        label = f"{count:,} files in {count // 2 if is_spread else 1:,} folders"
+        run(f"encode {label}", *LPCM, "encode", folder / "in", "-o", folder / "a", "--force")
+        run(f"verify {label}", *LPCM, "verify", folder / "a", "--against", folder / "in")
+        run(f"decode {label}", *LPCM, "decode", folder / "a", "-o", folder / "out")
+        run(f"list {label}", *LPCM, "ls", folder / "a")
+        shutil.rmtree(folder / "in")
+        shutil.rmtree(folder / "out")
+
+
 def cloud(folder: Path) -> None:
     for way in ("encode", "decode"):
         run(f"{way} 100 million points, which take 1,200 MB", "-c", CLOUD, way, folder / "a")
@@ -166,7 +184,15 @@ def every_byte(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {"drives": drives, "bag": bag, "cloud": cloud, "queries": queries, "kills": kills, "bytes": every_byte}
+    tasks = {
+        "drives": drives,
+        "bag": bag,
+        "files": many_files,
+        "cloud": cloud,
+        "queries": queries,
+        "kills": kills,
+        "bytes": every_byte,
+    }
     for name in sys.argv[2:] or tasks:
         (scratch := Path(sys.argv[1], name)).mkdir(parents=True)
         tasks[name](scratch)

@@ -11,6 +11,7 @@ from zlib_ng.zlib_ng import crc32
 from ..errors import DamagedError, require
 from ..scans import Scan
 from ..wire import Cursor
+from .catalogue import Fidelity
 from .compression import MOST_EXPANDED_BYTES, compress
 from .findings import Close, ScanSource, source_parts, source_range, source_size
 from .recipes import Copy, Enter, Keep, Recipe, Refill, compression_of
@@ -31,23 +32,27 @@ class Scans(Protocol):
 
 
 class Joiner:
-    """Writes one file.
+    """Writes one file, and hashes what its `fidelity` says must stay the same.
 
-    `exact` says that nothing moves or changes, so that fix-ups are passed over and the file is only ever appended to.
-    `rebuild` gives the bytes that stand for a scan which has lost fields. Unless it `compresses`, each span is
-    written as it is, which gives the same bytes with any library.
+    An exact file is only ever appended to, since nothing in it moves. `rebuild` gives the bytes that stand for a scan
+    which has lost fields. Unless the joiner `compresses`, each span is written as it is, whatever library is installed.
     """
 
     def __init__(
-        self, file: IO[bytes], scans: Scans, rebuild: Callable[[Scan], bytes], exact: bool, compresses: bool = True
+        self,
+        file: IO[bytes],
+        scans: Scans,
+        rebuild: Callable[[Scan], bytes],
+        fidelity: Fidelity,
+        compresses: bool = True,
     ) -> None:
-        self.expanded_hash = hashlib.sha256()
-        self.remainder_hash = hashlib.sha256()
+        self.hash = hashlib.sha256()
         self.lost: set[ScanSource] = set()  # scans that the archive lacks; zeros stand for them
         self.resized = False
         self._scans = scans
         self._rebuild = rebuild
-        self._exact = exact
+        self._exact = fidelity == Fidelity.EXACT
+        self._lossy = fidelity == Fidelity.LOSSY
         self._compresses = compresses
         self._spans = [Span(file)]
         self._entered: list[Enter] = []
@@ -70,8 +75,8 @@ class Joiner:
 
     def follow(self, recipe: Recipe) -> None:
         remainder = Cursor(bytes(recipe.remainder))
-        if not self._exact:
-            self.remainder_hash.update(recipe.remainder)
+        if self._lossy:
+            self.hash.update(recipe.remainder)
         for step in recipe.steps:
             match step:
                 case Keep():
@@ -97,7 +102,8 @@ class Joiner:
             self._spans[0].fix_up()
 
     def _write(self, data: bytes | memoryview) -> None:
-        self.expanded_hash.update(data)
+        if not self._lossy:
+            self.hash.update(data)
         self._spans[-1].write(data)
 
     def _enter(self, step: Enter) -> None:

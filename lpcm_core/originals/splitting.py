@@ -31,9 +31,12 @@ class _Span:
 
 
 class Splitter:
-    """Splits one file. Its attributes describe the file once `split` has run to its end."""
+    """Splits one file. Its attributes describe the file once `split` has run to its end.
 
-    def __init__(self, file: Window, format: str) -> None:
+    Only a `lossy` one hashes the remainder, which is all that then stays the same.
+    """
+
+    def __init__(self, file: Window, format: str, lossy: bool = False) -> None:
         self.topics: list[Topic] = []
         self.content: Content | None = None
         self.expanded = False  # whether compressed bytes were replaced by their content
@@ -42,6 +45,7 @@ class Splitter:
         self.file_hash = hashlib.sha256()  # of the outermost span
         self.remainder_hash = hashlib.sha256()
         self._expanded_hash: hashlib._Hash | None = None  # the same as `file_hash` until the first expansion
+        self._lossy = lossy
         self._spans = [_Span(file)]
         self._refused_depth = 0  # how deep we are within a span that failed its proof
         self._piece = RecipePiece(format, Compression.NONE, 0, at_boundary=True)
@@ -130,7 +134,8 @@ class Splitter:
 
     def _add_to_remainder(self, data: bytes) -> None:
         self._piece.recipe.remainder += data
-        self.remainder_hash.update(data)
+        if self._lossy:
+            self.remainder_hash.update(data)
 
     def _keep_until(self, offset: int) -> Iterator[RecipePiece]:
         span = self._spans[-1]

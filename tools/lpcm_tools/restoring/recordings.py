@@ -96,9 +96,11 @@ class _Joining:
     compresses: bool
 
     def run(self, pieces: Iterator[RecipePiece], path: Path, is_exact: bool) -> None:
+        is_lossy = self.original and self.original.fidelity == Fidelity.LOSSY
+        fidelity = Fidelity.EXACT if is_exact else Fidelity.LOSSY if is_lossy else Fidelity.EXPANDED
         file: IO[bytes]
         with path.open("wb" if is_exact else "w+b") as file:
-            joiner = Joiner(file, self.supply, self.format.rebuilt, is_exact, self.compresses)
+            joiner = Joiner(file, self.supply, self.format.rebuilt, fidelity, self.compresses)
             whole, is_complete = self._follow(joiner, pieces)
             joiner.finish()
         if is_complete and not joiner.lost:
@@ -134,9 +136,6 @@ class _Joining:
         return [stretch for stretch in whole if stretch], has_end and not has_gaps
 
     def _check(self, joiner: Joiner) -> None:
-        if not (original := self.original):
-            return
-        if original.fidelity == Fidelity.LOSSY:
-            check_hash(self.name, joiner.remainder_hash.digest(), original.kept_sha256)
-        elif not joiner.resized:  # which only the decoder's choice of fields can cause
-            check_hash(self.name, joiner.expanded_hash.digest(), original.kept_sha256 or original.sha256)
+        """A file that is not lossy has scans of another size only if the decoder was told to leave out fields."""
+        if self.original and (self.original.fidelity == Fidelity.LOSSY or not joiner.resized):
+            check_hash(self.name, joiner.hash.digest(), self.original.kept_sha256 or self.original.sha256)

@@ -78,10 +78,10 @@ class ScanFiles:
             self._destination.file(relative(original.path), original, hashed=is_exact) as path,
             path.open("wb") as file,
         ):
-            joiner = Joiner(file, _OneScan(scan), lambda _: b"", exact=True)
+            joiner = Joiner(file, _OneScan(scan), lambda _: b"", Fidelity.EXACT)
             joiner.follow(recipe)
             if is_exact:
-                check_hash(original.path, joiner.expanded_hash.digest(), original.sha256)
+                check_hash(original.path, joiner.hash.digest(), original.sha256)
 
     def _written(self, original: Original, scan: Scan, is_whole: bool) -> None:
         format = self._format(scan.track.format)

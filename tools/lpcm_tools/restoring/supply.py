@@ -36,8 +36,14 @@ class ScanSupply:
 
     def _track(self, name: str) -> _Track | None:
         if name not in self._tracks and name in self._reader.archive.gops_by_track:
+            self._tracks = {known: track for known, track in self._tracks.items() if not self._is_done(known)}
             self._tracks[name] = _Track(self._reader.of_track(name))
         return self._tracks.get(name)
+
+    def _is_done(self, name: str) -> bool:
+        """Whether a track need not be kept open, so that memory does not grow with the number of tracks."""
+        track = self._tracks[name]
+        return track.ahead is None and (name, track.next - 1) not in self._cache
 
     def get(self, track: str, name: str) -> Scan | None:
         found = self._track(track)
@@ -66,11 +72,12 @@ class ScanSupply:
     def _keep(self, track: str, number: int, scan: Scan) -> None:
         while self._cache and self._cache_bytes + scan.points.nbytes > CACHE_BYTES:
             self._cache_bytes -= self._cache.popitem(last=False)[1].points.nbytes
-        self._cache[track, number] = scan
-        self._cache_bytes += scan.points.nbytes
+        if (track, number) not in self._cache:
+            self._cache[track, number] = scan
+            self._cache_bytes += scan.points.nbytes
 
     def release(self, track: str, name: str) -> None:
-        found = self._track(track)
+        found = self._tracks.get(track)
         if found and (scan := self._cache.pop((track, found.numbers.get(name, -1)), None)):
             self._cache_bytes -= scan.points.nbytes
 

@@ -37,7 +37,7 @@ def mapped(
     tracks: dict[str, None] = {}
     is_changed = False
     with source.path.open("rb") as file:
-        splitter = Splitter(window := Window(file), id)
+        splitter = Splitter(window := Window(file), id, source.lossy)
         pieces = 0
         for found in splitter.split(format.findings(source)):
             if isinstance(found, Scan):
