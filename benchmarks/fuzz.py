@@ -22,8 +22,9 @@ GUIDING = ["lpcm_core", "lpcm_plugins"] if numba.config.DISABLE_JIT else ["lpcm_
 with atheris.instrument_imports(include=GUIDING):
     from lpcm_conformance.runner import STREAMS
     from lpcm_core.container import records
-    from lpcm_core.container.framing import Record, deflate, inflate, parse, seal, walk
+    from lpcm_core.container.framing import Record, parse, seal, walk
     from lpcm_core.errors import LpcmError
+    from lpcm_core.kit.deflating import deflate, inflate
     from lpcm_core.reader import Reader
     from lpcm_core.registry import registry
 

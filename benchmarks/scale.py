@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from lpcm_core import LpcmError, Reader, Scan, Writer
-from lpcm_core.poses import pose_of
+from lpcm_core.kit.poses import pose_of
 from lpcm_plugins.formats.bags.ros1 import Ros1
 from lpcm_tools.bench.measuring import timed
 from lpcm_tools.demo import SENSOR

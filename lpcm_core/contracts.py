@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 import numpy as np
 
 from .errors import LpcmError
-from .originals.findings import Finding, Topic
+from .kit.findings import Finding, Topic
 from .scans import Attachment, Scan
 
 if TYPE_CHECKING:

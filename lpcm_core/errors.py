@@ -16,6 +16,10 @@ class NoScans(LpcmError):
     """A whole file that holds no scans. It is kept as it is."""
 
 
+class NoFit(Exception):
+    """A layout's search has given up on a cloud. Any other exception from a search is a bug."""
+
+
 class OptionError(LpcmError):
     """An option cannot be met. It stops the command, whereas a broken file is only kept as it is."""
 

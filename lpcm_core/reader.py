@@ -17,9 +17,9 @@ from .container.frames import Frame, parse_frame, pose_matrix
 from .container.framing import walk
 from .container.resources import Resource, StoredTrack, parse_resource
 from .errors import LpcmError, require
+from .kit.schema import field_names
 from .originals.catalogue import is_catalogue
 from .scans import Scan, Track
-from .schema import field_names
 from .storage import Location, Source
 from .workers import Workers
 

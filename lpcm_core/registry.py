@@ -44,7 +44,7 @@ class Plugin:
 
 
 @dataclass(frozen=True)
-class Stored:
+class PluginRecord:
     """A plugin as a file names it. `data` is a sensor model or network weights."""
 
     kind: Kind
@@ -70,25 +70,25 @@ class Stored:
 
 
 @dataclass(frozen=True, eq=False)
-class Chosen:
+class PluginInstance:
     """A plugin that an encoder uses."""
 
     plugin: Plugin
     parameters: Mapping[str, Any]
     instance: Any
 
-    def having(self, instance: Any) -> Chosen:
-        return Chosen(self.plugin, self.parameters, instance)
+    def having(self, instance: Any) -> PluginInstance:
+        return PluginInstance(self.plugin, self.parameters, instance)
 
     @functools.cached_property
-    def stored(self) -> Stored:
+    def stored(self) -> PluginRecord:
         plugin, instance = self.plugin, self.instance
         parameters = json.dumps(self.parameters, sort_keys=True, separators=(",", ":")) if self.parameters else ""
         summary = instance.describe() if hasattr(instance, "describe") else ""
-        return Stored(plugin.kind, plugin.id, plugin.version, parameters, getattr(instance, "data", b""), summary)
+        return PluginRecord(plugin.kind, plugin.id, plugin.version, parameters, getattr(instance, "data", b""), summary)
 
 
-def choose(kind: Kind, text: str) -> Chosen:
+def choose(kind: Kind, text: str) -> PluginInstance:
     """The plugin that a user names, as in "zstd" or "ppmd:order=3:memory_mb=8"."""
     name, *settings = (word.strip() for word in text.split(":"))
     parameters = {}
@@ -101,7 +101,7 @@ def choose(kind: Kind, text: str) -> Chosen:
         except ValueError:
             parameters[key] = value
     plugin = find(kind, name)
-    return Chosen(plugin, parameters, plugin.create(parameters))
+    return PluginInstance(plugin, parameters, plugin.create(parameters))
 
 
 class _Hooks:

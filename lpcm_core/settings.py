@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
-from . import limits
 from .errors import LpcmError
-from .registry import Chosen, choose
-from .schema import AXES, field_names
-from .weights import read_weights
+from .kit import limits
+from .kit.schema import AXES, field_names
+from .kit.weights import read_weights
+from .registry import PluginInstance, choose
 
 type GopShape = Literal["ibp", "ibi", "low-delay"]
 
@@ -42,17 +42,17 @@ PRESETS: dict[str, Options] = {
 
 @dataclass(frozen=True)
 class Settings:
-    layouts: tuple[Chosen, ...]  # the last takes any cloud
-    intra: tuple[Chosen, ...]
-    inter: tuple[Chosen, ...]
-    coder: Chosen
-    trial_coder: Chosen
+    layouts: tuple[PluginInstance, ...]  # the last takes any cloud
+    intra: tuple[PluginInstance, ...]
+    inter: tuple[PluginInstance, ...]
+    coder: PluginInstance
+    trial_coder: PluginInstance
     gop: int
     gop_shape: GopShape
     max_error: float  # metres; 0 is lossless
     fields: tuple[str, ...] | None
     reorder: bool
-    thrifty: bool  # a track of one GOP is also coded without weights, and keeps the smaller
+    try_without_weights: bool  # a track of one GOP is also coded without weights, and keeps the smaller
 
     @functools.cached_property
     def without_fields(self) -> Settings:
@@ -61,11 +61,11 @@ class Settings:
         )
 
 
-def _predictors(text: str | None) -> tuple[Chosen, ...]:
+def _predictors(text: str | None) -> tuple[PluginInstance, ...]:
     return tuple(choose("predictor", name) for name in (text or "none").split(",") if name.strip() != "none")
 
 
-def _with_weights(plugins: list[Chosen], path: str | os.PathLike[str]) -> list[Chosen]:
+def _with_weights(plugins: list[PluginInstance], path: str | os.PathLike[str]) -> list[PluginInstance]:
     name, data = read_weights(path)
     trained = [
         chosen.instance.with_weights(name, data) if hasattr(chosen.instance, "with_weights") else None
@@ -122,5 +122,5 @@ def make_settings(
         max_error=math.fabs(max_error or 0.0),
         fields=fields,
         reorder=reorder,
-        thrifty=preset == "best" and not any(options.get(name) for name in ("coder", "inter", "weights")),
+        try_without_weights=preset == "best" and not any(options.get(name) for name in ("coder", "inter", "weights")),
     )

@@ -13,16 +13,16 @@ from typing import Any, Self, Unpack, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import limits
 from .container.assembler import Assembler, CodedGop
 from .container.chunks import Piece, chunk_record
 from .container.resources import Resource, StoredTrack, Template, is_scaling, name_bytes, resource_record
 from .errors import LpcmError
+from .kit import limits
+from .kit.poses import checked_pose
+from .kit.schema import flatten, opaque
 from .pipeline.encoder import CHUNK_POINTS, GopJob, Pending, encode_gop, resources_of
 from .pipeline.sensor import Sensor, SensorKeeper
-from .poses import checked_pose
 from .scans import Scan, Track
-from .schema import flatten, opaque
 from .settings import Options, Settings, make_settings
 from .storage import Location, Sink
 from .workers import Workers, finished
@@ -136,7 +136,7 @@ class Writer:
         huge = len(points) > CHUNK_POINTS
         if track.waiting and (huge or track.waiting[0].schema != pending.schema or self._is_full(track)):
             self._dispatch(track)
-        may_be_alone = self._settings.thrifty and not track.written and not huge
+        may_be_alone = self._settings.try_without_weights and not track.written and not huge
         full = huge or (len(track.waiting) + 1 == self._settings.gop and not may_be_alone)
         if not huge and not (full and self._workers.inline):
             pending = replace(pending, scan=replace(pending.scan, points=opaque(points).copy().view(points.dtype)))
@@ -258,7 +258,9 @@ class Writer:
             track.template = Template((typical.scan.header + typical.scan.trailer)[:TEMPLATE_BYTES])
         settings = self._settings if typical.schema.others else self._settings.without_fields
         ways, jobs = [settings], []
-        if alone and settings.thrifty:  # the plain way comes first, so that its resources get the ids of `fast`
+        if (
+            alone and settings.try_without_weights
+        ):  # the plain way comes first, so that its resources get the ids of `fast`
             ways.insert(0, replace(settings, coder=settings.trial_coder, intra=(), inter=()))
         for way in ways:
             ids = self._register(resources_of(track.stored, track.template, sensor, way))

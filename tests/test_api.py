@@ -138,7 +138,7 @@ def test_a_true_guide_halves_the_range_bytes(coder, offer):
 
 
 def test_a_missing_plugin_and_a_doubled_id_are_named(offer):
-    module = offer(Plugin("coder", "rare", "lpcm_plugins.coders.rans:Rans"))
+    module = offer(Plugin("coder", "rare", "lpcm_plugins.coders.rans.coder:Rans"))
     blob = lpcm.compress(cloud(77), coder="rare")
     registry().manager.unregister(module)
     with pytest.raises(lpcm.LpcmError, match="coder plugin 'rare' is not installed"):

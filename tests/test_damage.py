@@ -18,8 +18,9 @@ import pytest
 import lpcm_core
 from lpcm_core import LpcmError, Reader, Scan, Writer
 from lpcm_core.container.frames import frame_record, parse_frame
-from lpcm_core.container.framing import HEAD_BYTES, inflate, read_record, walk
+from lpcm_core.container.framing import HEAD_BYTES, read_record, walk
 from lpcm_core.container.records import Type
+from lpcm_core.kit.deflating import inflate
 from lpcm_core.pipeline.decoder import GopDecoder
 from lpcm_core.storage import Sink
 from lpcm_tools.recovering import recover

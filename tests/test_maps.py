@@ -13,7 +13,7 @@ from matplotlib.image import imread
 from scipy.spatial import KDTree
 
 from lpcm_core import Reader, Scan
-from lpcm_core.poses import moved, pose_of
+from lpcm_core.kit.poses import moved, pose_of
 from lpcm_tools.evaluation import renyi_entropy
 from lpcm_tools.files.inputs import read_scans
 from lpcm_tools.maps import Selection, world_scans

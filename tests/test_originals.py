@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from lpcm_core import Reader, Scan, Track, Writer
+from lpcm_core.kit.spelling import learn_style, spell
 from lpcm_core.originals.catalogue import CatalogueBuilder, Form, Original, read_catalogue
-from lpcm_core.originals.spelling import learn_style, spell
 from lpcm_core.registry import Plugin, hookimpl, registry
 from lpcm_core.scans import Attachment
 from lpcm_tools.decoding import decode

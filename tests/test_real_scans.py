@@ -10,7 +10,7 @@ from pypcd4 import PointCloud
 from scipy.spatial.transform import Rotation
 
 from lpcm_core import Reader, compress
-from lpcm_core.poses import moved
+from lpcm_core.kit.poses import moved
 from lpcm_tools.files.inputs import read_scans
 from lpcm_tools.listing import list_paths
 from lpcm_tools.odometry import with_estimated_poses

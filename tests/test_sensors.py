@@ -78,16 +78,16 @@ def test_two_sensors_in_one_cloud_are_both_found():
 
 
 @pytest.mark.parametrize("clock", ["azimuth", "field"])
-def test_motion_compensation_is_undone(clock):
+def test_motion_compensation_is_undone(time_source):
     still = scan_of(SimulatedSensor(32, 1800, ring="true"))
     points = np.zeros(len(still), [*still.dtype.descr, ("t", "<f8")])
     points[list(still.dtype.names)] = still
     x, y, z = xyz(still).T
     turns = np.arctan2(y, x) / (2 * np.pi)
-    moments = turns if clock == "azimuth" else np.rint(-turns * 1800) % 1800 // 6 / 300
+    moments = turns if time_source == "azimuth" else np.rint(-turns * 1800) % 1800 // 6 / 300
     yaw = 0.02 * moments
     points["x"], points["y"] = x * np.cos(yaw) - y * np.sin(yaw) + 0.9 * moments, x * np.sin(yaw) + y * np.cos(yaw)
-    points["z"], points["t"] = z + 0.02 * moments, 1.7e9 + 0.1 * moments * (clock == "field")
+    points["z"], points["t"] = z + 0.02 * moments, 1.7e9 + 0.1 * moments * (time_source == "field")
     assert len(lpcm.compress(points, 0.002, fields="x,y,z")) < 1.1 * len(lpcm.compress(still, 0.002, fields="x,y,z"))
 
 

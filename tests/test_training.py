@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from lpcm_core.contracts import Role
-from lpcm_plugins.coders import neural
-from lpcm_plugins.coders.taps import PlaneModel
+from lpcm_plugins.coders.neural import coder as neural
+from lpcm_plugins.coders.neural.taps import PlaneModel
 from lpcm_plugins.networks.runtime import run_image
 from lpcm_plugins.networks.weights import ONE, shipped
 from lpcm_tools.demo import write_drive

@@ -6,8 +6,8 @@ from typing import Any
 
 from lpcm_conformance.runner import STREAMS
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.schema import flatten
 from lpcm_core.reader import Reader
-from lpcm_core.schema import flatten
 from lpcm_tools.conforming import outputs
 
 from .editing import Stream

@@ -11,10 +11,11 @@ import numpy as np
 from lpcm_core.container import records
 from lpcm_core.container.assembler import Assembler, CodedGop
 from lpcm_core.container.frames import Frame, frame_record
-from lpcm_core.container.framing import HEAD_BYTES, deflate, inflate, parse, seal
+from lpcm_core.container.framing import HEAD_BYTES, parse, seal
 from lpcm_core.container.resources import resource_record
 from lpcm_core.container.streams import Stream as Labelled
 from lpcm_core.container.streams import pack_streams, unpack_streams
+from lpcm_core.kit.deflating import deflate, inflate
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
 from lpcm_core.writer import Writer

@@ -9,12 +9,13 @@ import numpy as np
 from lpcm_core.container import records
 from lpcm_core.container.chunks import Piece, chunk_record
 from lpcm_core.container.frames import Source
-from lpcm_core.container.framing import deflate, opening, seal
+from lpcm_core.container.framing import opening, seal
 from lpcm_core.contracts import Role
+from lpcm_core.kit.deflating import deflate
+from lpcm_core.kit.wire import Cursor, Packer
 from lpcm_core.scans import Scan
-from lpcm_core.wire import Cursor, Packer
-from lpcm_plugins.coders.taps import PlaneModel
-from lpcm_plugins.layouts.beams.model import Model
+from lpcm_plugins.coders.neural.taps import PlaneModel
+from lpcm_plugins.layouts.beams.calibration import Calibration
 from lpcm_plugins.networks.weights import Layer
 
 from .editing import Draft, Stream, unknown_record, written
@@ -170,7 +171,7 @@ def _beams(beams: Draft) -> Cases:
 
     def model(**changes: Any) -> Draft:
         def change(data: bytes) -> bytes:
-            old = Model.unpack(data)
+            old = Calibration.unpack(data)
             return replace(
                 old, **{name: new(getattr(old, name)) if callable(new) else new for name, new in changes.items()}
             ).pack()

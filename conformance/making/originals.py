@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 from rosbags import rosbag2
 
+from lpcm_core.kit.compression import Compression
+from lpcm_core.kit.findings import Checksum, Close, Echo, Link, ScanSource, source_parts
+from lpcm_core.kit.spelling import ColumnStyle, Style, spell
 from lpcm_core.originals.catalogue import CatalogueBuilder, Fidelity, Form, Original
-from lpcm_core.originals.compression import Compression
-from lpcm_core.originals.findings import Checksum, Close, Echo, Link, ScanSource, source_parts
 from lpcm_core.originals.patches import make_patch
 from lpcm_core.originals.recipes import Copy, Enter, Keep, Recipe, RecipePiece, Refill, Step, piece_path
-from lpcm_core.originals.spelling import ColumnStyle, Style, spell
 from lpcm_core.scans import Scan, Track
 from lpcm_core.writer import Writer
 from lpcm_plugins.formats.bags.clouds import CLOUD, message_of, types_of

@@ -10,13 +10,13 @@ from unittest import mock
 import numpy as np
 
 from lpcm_core.clouds import fit_sensor
-from lpcm_core.container.framing import deflate
 from lpcm_core.contracts import Grid
+from lpcm_core.kit.deflating import deflate
+from lpcm_core.kit.wire import Packer
 from lpcm_core.pipeline.sensor import Sensor, Stage
 from lpcm_core.scans import Scan
-from lpcm_core.wire import Packer
-from lpcm_plugins.coders import neural
-from lpcm_plugins.coders.taps import Design, Plane, PlaneModel
+from lpcm_plugins.coders.neural import coder as neural
+from lpcm_plugins.coders.neural.taps import Design, Plane, PlaneModel
 from lpcm_plugins.networks.weights import Layer, pack_network
 from lpcm_plugins.predictors import plane_sphere, voxel_flow
 from lpcm_tools.simulator import SimulatedSensor, simulate_drive
@@ -38,12 +38,12 @@ def fitted(sensor: SimulatedSensor = BASE) -> Sensor:
     return fit_sensor(whole(sensor))
 
 
-def altered(sensor: Sensor, habits: dict[str, Any] | None = None, **changes: Any) -> Sensor:
+def altered(sensor: Sensor, profile: dict[str, Any] | None = None, **changes: Any) -> Sensor:
     """A sensor with another model. The corrections keep any model exact."""
     first, *others = sensor.stages
     beams = first.layout.instance
-    changed = beams.having(replace(beams.model, **changes), replace(beams.habits, **habits or {}))
-    return replace(sensor, stages=(Stage(first.layout.having(changed), first.rules), *others))
+    changed = beams.having(replace(beams.model, **changes), replace(beams.profile, **profile or {}))
+    return replace(sensor, stages=(Stage(first.layout.having(changed), first.codings), *others))
 
 
 def with_fields(points: np.ndarray, **fields: np.ndarray) -> np.ndarray:

@@ -10,16 +10,16 @@ import numpy as np
 from lpcm_core.container.framing import opening
 from lpcm_core.container.records import MAGIC
 from lpcm_core.contracts import Role
-from lpcm_core.pipeline.fields import Rule
-from lpcm_core.pipeline.mappings import Palette
+from lpcm_core.kit.poses import pose_of
+from lpcm_core.kit.schema import flatten
+from lpcm_core.pipeline.fields.coding import FieldCoding
+from lpcm_core.pipeline.fields.mappings import Palette
+from lpcm_core.pipeline.fields.regressions import Regression, Regressor
 from lpcm_core.pipeline.sensor import Sensor, Stage
-from lpcm_core.pipeline.trends import Driver, Trend
-from lpcm_core.poses import pose_of
 from lpcm_core.scans import Scan, Track
-from lpcm_core.schema import flatten
 from lpcm_core.writer import Writer
-from lpcm_plugins.layouts.beams.model import HEIGHT, RADIAL, SIDE, Recipe
-from lpcm_plugins.layouts.beams.motion import Clock
+from lpcm_plugins.layouts.beams.calibration import HEIGHT, RADIAL, SIDE, Float32Rounding
+from lpcm_plugins.layouts.beams.motion import TimeSource
 from lpcm_plugins.layouts.sequence.layout import Mode, Sequence
 
 from .editing import Draft, Stream, unknown_record, written
@@ -64,8 +64,8 @@ def ordinary_streams() -> Iterator[Stream]:
     yield Stream("paper", paper, "ppmd, plane-sphere, voxel-flow, ibi GOP", "predictors networks coders", True)
 
 
-def _of(sensor: Sensor, points: np.ndarray, *rules: Rule, **layout: Any) -> Sensor:
-    stage = Stage(sensor.stages[-1].layout.having(Sequence(**layout)) if layout else sensor.stages[0].layout, rules)
+def _of(sensor: Sensor, points: np.ndarray, *codings: FieldCoding, **layout: Any) -> Sensor:
+    stage = Stage(sensor.stages[-1].layout.having(Sequence(**layout)) if layout else sensor.stages[0].layout, codings)
     return Sensor(flatten(points)[0], (stage, *sensor.stages[-1:] * (not layout)))
 
 
@@ -124,25 +124,30 @@ def _fields() -> Iterator[Stream]:
         kind=random.choice(np.array([-3.3, 0.1234567, 7e9], "f4"), len(base)),
         constant=np.full(len(base), -2.5, "<f4"),
     )
-    rules = [
-        Rule(earlier=(-1,), apart=True),
-        Rule(earlier=(0, -1)),
-        Rule(trend=Trend(driver=Driver.FALLOFF, source=1, slope=1e-6)),
-        Rule(trend=Trend(driver=Driver.RANGE, slope=2.0), apart=True),
-        Rule(trend=Trend(driver=Driver.AZIMUTH, slope=-50.0)),
-        Rule(trend=Trend(real=True, by_firing=True)),
-        Rule(trend=Trend(by_firing=True, rolled=True)),
-        Rule(bytewise=True),
-        Rule(Palette(np.zeros(0))),
-        Rule(),
+    codings = [
+        FieldCoding(earlier=(-1,), apart=True),
+        FieldCoding(earlier=(0, -1)),
+        FieldCoding(regression=Regression(regressor=Regressor.FALLOFF, source=1, slope=1e-6)),
+        FieldCoding(regression=Regression(regressor=Regressor.RANGE, slope=2.0), apart=True),
+        FieldCoding(regression=Regression(regressor=Regressor.AZIMUTH, slope=-50.0)),
+        FieldCoding(regression=Regression(real=True, by_firing=True)),
+        FieldCoding(regression=Regression(by_firing=True, rolled=True)),
+        FieldCoding(bytewise=True),
+        FieldCoding(Palette(np.zeros(0))),
+        FieldCoding(),
     ]
     features = "trends, palette, bytes, constant field, earlier planes, hits"
-    yield Stream("fields", written([points], sensor=_of(fitted(organised), points, *rules)), features, "fields")
+    yield Stream("fields", written([points], sensor=_of(fitted(organised), points, *codings)), features, "fields")
     few = points[["x", "y", "z", "azimuth"]][:200]
-    sensor = _of(fitted(), few := with_fields(few), Rule(trend=Trend(driver=Driver.AZIMUTH, slope=1.0)), mode=Mode.AXES)
+    sensor = _of(
+        fitted(),
+        few := with_fields(few),
+        FieldCoding(regression=Regression(regressor=Regressor.AZIMUTH, slope=1.0)),
+        mode=Mode.AXES,
+    )
     yield Stream("fields-without-rays", written([few], sensor=sensor), "trends, sequence", "fields")
     with random_networks():
-        data = written([points], sensor=_of(fitted(organised), points, *rules), coder="neural")
+        data = written([points], sensor=_of(fitted(organised), points, *codings), coder="neural")
     yield Stream("fields-neural", data, "neural, trends", "neural", True)
     swept = whole(replace(BASE, lasers=6, order="firing"))[:4100]
     for name, period in (("directions", 1), ("beams-in-turn", 6)):
@@ -205,16 +210,24 @@ def _beams() -> Iterator[Stream]:
     yield coded("decimals", "rounding to decimals", altered(fitted(), {"noise": 3e-4}, decimals=1000.0), decimals)
     lasers = model.lasers.copy()
     lasers[[RADIAL, HEIGHT, SIDE]] += random.normal(0, 2e-5, (3, 8))
-    for axes, recipe in ((1, 1 + 4 + 16), (2, 2 + 4 + 8 + 32), (7, 64), (4, 64 + 128 + 8 + 256)):
-        sensor = altered(fitted(), {"noise": 1e-4}, axes=axes, recipe=Recipe(recipe), lasers=lasers)
-        yield coded(f"recipe-{recipe}", "recipes, axes", sensor, points[:300])
-    turn = with_fields(
+    for axes, float32_rounding in ((1, 1 + 4 + 16), (2, 2 + 4 + 8 + 32), (7, 64), (4, 64 + 128 + 8 + 256)):
+        sensor = altered(
+            fitted(), {"noise": 1e-4}, axes=axes, float32_rounding=Float32Rounding(float32_rounding), lasers=lasers
+        )
+        yield coded(f"recipe-{float32_rounding}", "recipes, axes", sensor, points[:300])
+    azimuth_steps = with_fields(
         full := sector(1, organised, 1)[0].points.reshape(-1, 8)[::6].ravel(), t=np.arange(len(full)) // 8 * 1e-3
     )
-    turn["x"] += np.float32(0.05) * turn["t"].astype("f4") + np.float32(1e-4)
-    for clock in list(Clock)[1:]:
-        sensor = altered(fitted(organised), {"clock": clock, "time_field": "t", "noise": 1e-3})
-        yield coded(f"clock-{clock:d}", "motion, turns, voids", sensor, turn, 0.003 * (clock == Clock.FIRING_NUMBER))
+    azimuth_steps["x"] += np.float32(0.05) * azimuth_steps["t"].astype("f4") + np.float32(1e-4)
+    for time_source in list(TimeSource)[1:]:
+        sensor = altered(fitted(organised), {"clock": time_source, "time_field": "t", "noise": 1e-3})
+        yield coded(
+            f"clock-{time_source:d}",
+            "motion, turns, voids",
+            sensor,
+            azimuth_steps,
+            0.003 * (time_source == TimeSource.FIRING_NUMBER),
+        )
 
 
 def _plugins() -> Iterator[Stream]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import zstandard
 
-from .. import limits
 from ..errors import DamagedError, require
+from ..kit import limits
 from . import records
 from .framing import Record, seal, split_at_heads
 from .records import Type

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from construct import Construct
 
-from .. import limits
 from ..errors import require
-from ..poses import pose_of, quaternion_of
+from ..kit import limits
+from ..kit.deflating import deflate, inflate
+from ..kit.poses import pose_of, quaternion_of
 from . import records
-from .framing import Record, deflate, inflate, seal
+from .framing import Record, seal
 from .records import Type
 from .resources import name_bytes, name_text
 

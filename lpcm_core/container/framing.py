@@ -1,6 +1,5 @@
 """A record's head, body and checksums, and the walk from one record to the next."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,8 +8,8 @@ from typing import Any
 from construct import Construct, ConstructError
 from zlib_ng.zlib_ng import crc32
 
-from .. import limits
 from ..errors import DamagedError, LpcmError, require
+from ..kit import limits
 from . import records
 from .records import Type
 
@@ -157,21 +156,3 @@ def split_at_heads(data: bytes) -> list[memoryview]:
         if _is_whole(data[at : at + HEAD_BYTES]):
             cuts.append(at + len(records.SYNC) // 2)
     return [memoryview(data)[start:end] for start, end in pairwise([*cuts, len(data)])]
-
-
-def deflate(data: bytes, dictionary: bytes = b"") -> bytes:
-    deflater = zlib.compressobj(6, wbits=-15, zdict=dictionary)
-    *stretches, last = split_at_heads(data)
-    blocks = [deflater.compress(part) + deflater.flush(zlib.Z_SYNC_FLUSH) for part in stretches]
-    return b"".join([*blocks, deflater.compress(last), deflater.flush()])
-
-
-def inflate(data: bytes, most: int, dictionary: bytes = b"") -> bytes:
-    inflater = zlib.decompressobj(wbits=-15, zdict=dictionary)
-    try:
-        inflated = inflater.decompress(data, most + 1)
-    except zlib.error as fault:
-        raise DamagedError(f"damaged file: {fault}") from fault
-    require(len(inflated) <= most, "compressed bytes expand past their limit")
-    require(inflater.eof, "compressed bytes end early")
-    return inflated

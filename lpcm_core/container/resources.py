@@ -5,13 +5,14 @@ import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from .. import limits
 from ..errors import DamagedError, LpcmError, require
-from ..registry import KINDS, Stored
+from ..kit import limits
+from ..kit.deflating import deflate, inflate
+from ..kit.schema import Field, Schema
+from ..registry import KINDS, PluginRecord
 from ..scans import Track
-from ..schema import Field, Schema
 from . import records
-from .framing import Record, deflate, inflate, parse, seal
+from .framing import Record, parse, seal
 from .records import Type
 
 FIELD_TYPE = re.compile(r"[<>|][biufcSUVmM][0-9]{1,4}(\[[0-9a-zA-Z]{1,8}\])?")
@@ -33,7 +34,7 @@ class Template:
     data: bytes = field(repr=False)
 
 
-type Resource = StoredTrack | Schema | Stored | Template
+type Resource = StoredTrack | Schema | PluginRecord | Template
 
 
 def name_bytes(name: str) -> bytes:
@@ -52,7 +53,7 @@ def _fields(resource: Resource) -> tuple[Type, dict[str, Any]]:
     fields = asdict(resource)
     if isinstance(resource, StoredTrack):
         return Type.TRACK, fields | fields["track"] | {"name": name_bytes(resource.track.name)}
-    return {Schema: Type.SCHEMA, Stored: Type.PLUGIN, Template: Type.TEMPLATE}[type(resource)], fields
+    return {Schema: Type.SCHEMA, PluginRecord: Type.PLUGIN, Template: Type.TEMPLATE}[type(resource)], fields
 
 
 def resource_record(id: int, resource: Resource) -> bytes:
@@ -77,7 +78,9 @@ def parse_resource(record: Record) -> tuple[int, Resource]:
         return wrapper.id, StoredTrack(track, found.max_error, bool(found.reordered))
     if record.type == Type.PLUGIN:
         require(found.kind in KINDS, "a plugin is of an unknown kind")
-        return wrapper.id, Stored(found.kind, found.id, found.version, found.parameters, found.data, found.summary)
+        return wrapper.id, PluginRecord(
+            found.kind, found.id, found.version, found.parameters, found.data, found.summary
+        )
     if record.type == Type.TEMPLATE:
         return wrapper.id, Template(found.data)
     require(all(FIELD_TYPE.fullmatch(field.type) for field in found.fields), "a field is of an unknown type")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..wire import Cursor, Packer
+from ..kit.wire import Cursor, Packer
 
 
 class Stream(NamedTuple):

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import limits
 from ..errors import require
+from ..kit import limits
+from ..kit.deflating import deflate, inflate
 from . import records
-from .framing import Record, deflate, inflate, seal
+from .framing import Record, seal
 from .records import Type
 from .resources import name_bytes, name_text
 

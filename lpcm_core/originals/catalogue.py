@@ -10,9 +10,9 @@ from enum import IntEnum
 from ..container.archive import Archive
 from ..container.resources import name_bytes, name_text
 from ..errors import DamagedError, require
+from ..kit.findings import Topic
+from ..kit.wire import Cursor, Packer
 from ..scans import Attachment
-from ..wire import Cursor, Packer
-from .findings import Topic
 
 CATALOGUE_ID = "files"
 RECOVERED = f"recovered\0{CATALOGUE_ID}"  # an empty block: `recover` wrote this archive, so parts may be missing

@@ -9,11 +9,11 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from ..errors import DamagedError, require
+from ..kit.compression import MOST_EXPANDED_BYTES, compress
+from ..kit.findings import Close, ScanSource, source_parts, source_range, source_size
+from ..kit.wire import Cursor
 from ..scans import Scan
-from ..wire import Cursor
 from .catalogue import Fidelity
-from .compression import MOST_EXPANDED_BYTES, compress
-from .findings import Close, ScanSource, source_parts, source_range, source_size
 from .recipes import Copy, Enter, Keep, Recipe, Refill, compression_of
 from .spans import Closed, Span
 

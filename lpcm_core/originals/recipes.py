@@ -9,12 +9,12 @@ from typing import Any
 
 from ..container.resources import name_bytes, name_text
 from ..errors import DamagedError, require
-from ..wire import Cursor, Packer
-from .compression import Compression
-from .findings import Checksum, Close, Echo, Link, ScanSource
+from ..kit import limits
+from ..kit.compression import Compression
+from ..kit.findings import Checksum, Close, Echo, Link, ScanSource
+from ..kit.wire import Cursor, Packer
 
 PIECE_ID = "extents"
-LARGEST_NUMBER = (1 << 62) - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +91,9 @@ class Recipe:
             code = cursor.count(len(STEPS) - 1)
             changes = cursor.integers(len(last[code]))
             last[code] = [before + change for before, change in zip(last[code], changes)]
-            require(all(0 <= number <= LARGEST_NUMBER for number in last[code]), "a recipe's number is out of range")
+            require(
+                all(0 <= number <= limits.RECIPE_NUMBER for number in last[code]), "a recipe's number is out of range"
+            )
             recipe.steps.append(STEPS[code](*last[code]))
         recipe.remainder = bytearray(cursor.rest())
         return recipe
@@ -129,7 +131,7 @@ class RecipePiece:
         except UnicodeDecodeError as fault:
             raise DamagedError("damaged file: a recipe's format is not text") from fault
         compression = compression_of(cursor.count())
-        offset = cursor.count(LARGEST_NUMBER)
+        offset = cursor.count(limits.RECIPE_NUMBER)
         flags = cursor.count()
         recipe = Recipe.parse(Cursor(cursor.blob()))
         return cls(format, compression, offset, bool(flags & AT_BOUNDARY), bool(flags & LAST), recipe)

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from ..errors import require
-from .findings import Checksum, Echo, FixUp, Link
-from .windows import Window
+from ..kit.findings import Checksum, Echo, FixUp, Link
+from ..kit.windows import Window
 
 CRC_BYTES = 4
 

@@ -12,11 +12,25 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from ..errors import LpcmError
+from ..kit.compression import Compression, survives, survives_as_file
+from ..kit.findings import (
+    Boundary,
+    Checksum,
+    Close,
+    Content,
+    Echo,
+    End,
+    Extent,
+    Finding,
+    Link,
+    Open,
+    Row,
+    ScanSource,
+    Topic,
+)
+from ..kit.windows import BLOCK_BYTES, Window
 from ..scans import Scan
-from .compression import Compression, survives, survives_as_file
-from .findings import Boundary, Checksum, Close, Content, Echo, End, Extent, Finding, Link, Open, Row, ScanSource, Topic
 from .recipes import Copy, Enter, Keep, RecipePiece, Refill
-from .windows import BLOCK_BYTES, Window
 
 PIECE_REMAINDER_BYTES = 1 << 20  # what one damaged byte may cost
 PIECE_FILE_BYTES = 64 << 20  # nor may it cost a long stretch that is mostly scans

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..jit import i64, kernel
+from ..kit.jit import i64, kernel
 
 REACH = 2.0**62  # a real number is clamped to this before it becomes an integer
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..contracts import Role
 from ..errors import require
-from ..jit import kernel
-from ..lattice import sample_of
+from ..kit.jit import kernel
+from ..kit.lattice import sample_of
+from ..kit.wire import Packer
 from ..scans import Triple
-from ..wire import Packer
 from .bits import from_ordered, ordered, rounded, signed, widened
 from .planes import PlaneReader, PlaneWriter
 

@@ -8,15 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .. import limits
 from ..container.frames import Frame, pose_matrix
 from ..container.resources import Resource, StoredTrack, Template
 from ..container.streams import unpack_streams
 from ..contracts import Context, Placement, Reference
 from ..errors import DamagedError, LpcmError, require
-from ..registry import Stored
+from ..kit import limits
+from ..kit.schema import Column, Schema
+from ..registry import PluginRecord
 from ..scans import Scan
-from ..schema import Column, Schema
 from .members import FreePoints
 from .parts import Prediction, decode_columns, image_of, join
 from .planes import PlaneReader
@@ -30,7 +30,7 @@ class Watcher(Protocol):
 
 
 @functools.lru_cache(maxsize=32)
-def _restored(stored: Stored) -> Any:
+def _restored(stored: PluginRecord) -> Any:
     return stored.restore()
 
 
@@ -115,7 +115,7 @@ class GopDecoder:
         return resource
 
     def _plugin(self, id: int, kind: str) -> Any:
-        stored = self._typed(id, Stored)
+        stored = self._typed(id, PluginRecord)
         require(stored.kind == kind, f"resource {id} is not a {kind}")
         return _restored(stored)
 

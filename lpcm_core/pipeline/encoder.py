@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .. import limits
 from ..container.assembler import CodedGop
 from ..container.frames import Frame, Part, Source, frame_record, stored_pose
 from ..container.resources import Resource, StoredTrack, Template
 from ..container.streams import pack_streams
 from ..contracts import Reference
 from ..errors import LpcmError
-from ..lattice import sample_of
-from ..poses import moved
-from ..registry import Chosen
+from ..kit import limits
+from ..kit.lattice import sample_of
+from ..kit.poses import moved
+from ..kit.schema import Schema
+from ..registry import PluginInstance
 from ..scans import Scan
-from ..schema import Schema
 from ..settings import Settings
 from .parts import Columns, Prediction, encode_part, image_of
 from .planes import PlaneWriter
@@ -111,7 +111,11 @@ class _Coded:
 
 
 def _encode_chunk(
-    job: GopJob, pending: Pending, start: int, predictors: Sequence[Chosen], references: Sequence[Sequence[Reference]]
+    job: GopJob,
+    pending: Pending,
+    start: int,
+    predictors: Sequence[PluginInstance],
+    references: Sequence[Sequence[Reference]],
 ) -> _Coded:
     """`references` has, for each part, the decoded parts of that index."""
     first = pending.columns(job.settings, start)
@@ -125,7 +129,7 @@ def _encode_chunk(
         prediction = Prediction([predictor.instance for predictor in predictors], known)
         planes = PlaneWriter(job.settings.coder.instance)
         planes.predict = prediction.write
-        if placement := encode_part(columns, stage.layout.instance, stage.rules, planes):
+        if placement := encode_part(columns, stage.layout.instance, stage.codings, planes):
             coded.parts.append(Part(job.ids[stage.layout.stored], len(placement.cells), pack_streams(planes.streams)))
             coded.images.append(image_of(placement))
             columns = columns.without(placement.taken)

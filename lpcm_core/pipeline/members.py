@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .. import limits
 from ..contracts import Role
 from ..errors import require
-from ..wire import Packer
+from ..kit import limits
+from ..kit.wire import Packer
 from .planes import PlaneReader, PlaneWriter
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
-from .. import limits
 from ..contracts import Cloud, Grid, Layout, Placement, Predictor, Reference, Role
 from ..errors import DamagedError, LpcmError, require
+from ..kit import limits
+from ..kit.schema import Schema
 from ..scans import Triple
-from ..schema import Schema
 from .corrections import read_xyz, write_xyz
-from .fields import FieldReader, FieldWriter, Rule
+from .fields.coding import FieldCoding, FieldReader, FieldWriter
 from .members import write_members
 from .planes import PlaneReader, PlaneWriter
 
@@ -116,12 +116,14 @@ def place(columns: Columns, layout: Layout, planes: PlaneWriter) -> Placement | 
     return placement
 
 
-def encode_part(columns: Columns, layout: Layout, rules: Sequence[Rule], planes: PlaneWriter) -> Placement | None:
+def encode_part(
+    columns: Columns, layout: Layout, codings: Sequence[FieldCoding], planes: PlaneWriter
+) -> Placement | None:
     placement = place(columns, layout, planes)
     if placement is not None and columns.others:
         fields, others = FieldWriter(planes, placement), chosen(columns.others, placement)
         for index, values in enumerate(others):
-            fields.write(index, values, rules[index] if rules else Rule())
+            fields.write(index, values, codings[index] if codings else FieldCoding())
         planes.raw(Role.HASHES, np.array([_hash([values]) for values in others], "<u4").tobytes())
     return placement
 

@@ -9,8 +9,8 @@ import numpy as np
 from ..container.streams import Stream
 from ..contracts import HOLE, Coder, Context, Grid, Placement, Role
 from ..errors import require
-from ..jit import kernel
-from ..wire import Cursor, Packer
+from ..kit.jit import kernel
+from ..kit.wire import Cursor, Packer
 
 PLAIN_VALUES = 24  # so few values cost less written out than a coder's tables do
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from ..contracts import Placement
 from ..errors import LpcmError
-from ..registry import Chosen
-from ..schema import Schema
+from ..kit.schema import Schema
+from ..registry import PluginInstance
 from ..settings import Settings
-from .fields import Rule
+from .fields.choice import choose_codings
+from .fields.coding import FieldCoding
 from .parts import Columns, chosen, place
 from .planes import PlaneWriter
-from .rules import choose_rules
 
 SEARCH_POINTS = 4096  # with fewer, a search costs more time than it saves bytes
 MOST_SENSORS = 3  # in one cloud
@@ -19,8 +19,8 @@ LONGEST_WAIT = 64  # GOPs between fits that keep failing
 
 @dataclass(frozen=True)
 class Stage:
-    layout: Chosen
-    rules: tuple[Rule, ...] = field(default=(), repr=False)  # one for each other column, or none
+    layout: PluginInstance
+    codings: tuple[FieldCoding, ...] = field(default=(), repr=False)  # one for each other column, or none
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +40,15 @@ class Sensor:
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    layout: Chosen
+    layout: PluginInstance
     placement: Placement
     size: int
 
     def stage(self, columns: Columns, planes: PlaneWriter) -> Stage:
-        return Stage(self.layout, choose_rules(chosen(columns.others, self.placement), self.placement, planes))
+        return Stage(self.layout, choose_codings(chosen(columns.others, self.placement), self.placement, planes))
 
 
-def _trials(layout: Chosen, columns: Columns, planes: PlaneWriter) -> list[_Trial]:
+def _trials(layout: PluginInstance, columns: Columns, planes: PlaneWriter) -> list[_Trial]:
     trials = []
     for fitted in layout.instance.fit(columns.cloud):
         trial = planes.trial()
@@ -63,7 +63,7 @@ def _trials(layout: Chosen, columns: Columns, planes: PlaneWriter) -> list[_Tria
 def _with_rest(stage: Stage) -> list[Stage]:
     """The last layout must take every point, or name another as its `rest`."""
     rest = getattr(stage.layout.instance, "rest", None)
-    return [stage, Stage(stage.layout.having(rest), stage.rules)] if rest else [stage]
+    return [stage, Stage(stage.layout.having(rest), stage.codings)] if rest else [stage]
 
 
 def fit(columns: Columns, schema: Schema, settings: Settings) -> Sensor:

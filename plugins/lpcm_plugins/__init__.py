@@ -40,8 +40,10 @@ def lpcm_plugins() -> list[Plugin]:
         Plugin("predictor", "plane-sphere", f"{_HERE}.predictors.plane_sphere:PlaneSphere", "intra: fitted surfaces"),
         Plugin("predictor", "pose-warp", f"{_HERE}.predictors.pose_warp:PoseWarp", "inter: neighbours, moved"),
         Plugin("predictor", "voxel-flow", f"{_HERE}.predictors.voxel_flow:VoxelFlow", "inter: a learned blend of them"),
-        Plugin("coder", "neural", f"{_HERE}.coders.neural:Neural", "rANS with a learned distribution for each value"),
-        Plugin("coder", "rans", f"{_HERE}.coders.rans:Rans", "rANS with a table for each context"),
+        Plugin(
+            "coder", "neural", f"{_HERE}.coders.neural.coder:Neural", "rANS with a learned distribution for each value"
+        ),
+        Plugin("coder", "rans", f"{_HERE}.coders.rans.coder:Rans", "rANS with a table for each context"),
         Plugin("coder", "ppmd", f"{_HERE}.coders.compressors:Ppmd", "PPMd variant I (order, memory_mb, gap)"),
         Plugin("coder", "zstd", f"{_HERE}.coders.compressors:Zstd", "Zstandard (level)"),
         Plugin("coder", "lz4", f"{_HERE}.coders.compressors:Lz4", "LZ4 (level)"),

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lpcm_core.jit import inline
+from lpcm_core.kit.jit import inline
 
 HALF_PI_HIGH, HALF_PI_LOW = (
     1.5707963267341256,

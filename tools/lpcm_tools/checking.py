@@ -17,7 +17,7 @@ from lpcm_core.contracts import HOLE, Context, Input, Role
 from lpcm_core.errors import LpcmError
 from lpcm_core.pipeline.decoder import GopDecoder
 from lpcm_core.reader import Reader
-from lpcm_core.registry import Chosen, choose, registry
+from lpcm_core.registry import PluginInstance, choose, registry
 from lpcm_core.scans import Scan
 from lpcm_core.writer import Writer
 
@@ -59,7 +59,7 @@ def _planes() -> dict[str, tuple[np.ndarray, Context]]:
     }
 
 
-def _coder_tests(chosen: Chosen) -> Iterator[Test]:
+def _coder_tests(chosen: PluginInstance) -> Iterator[Test]:
     def round_trip(plane: np.ndarray, context: Context) -> None:
         back = chosen.stored.restore().decode(chosen.instance.encode(given := plane.copy(), context), context)
         _expect(np.array_equal(given, plane), "encode changed its plane")
@@ -81,7 +81,7 @@ def _file(scans: list[Scan], options: dict[str, Any]) -> bytes:
     return file.getvalue()
 
 
-def _pipeline_tests(chosen: Chosen, options: dict[str, Any]) -> Iterator[Test]:
+def _pipeline_tests(chosen: PluginInstance, options: dict[str, Any]) -> Iterator[Test]:
     scans = list(simulate_drive(4, SimulatedSensor(16, 512)))
     odd = scans[0].points.copy()
     odd["x"][::7], odd["y"][::11], odd["z"][::13] = np.nan, np.inf, 3e38
@@ -125,7 +125,7 @@ def _pipeline_tests(chosen: Chosen, options: dict[str, Any]) -> Iterator[Test]:
     yield "damaged input", damage
 
 
-def _format_tests(chosen: Chosen) -> Iterator[Test]:
+def _format_tests(chosen: PluginInstance) -> Iterator[Test]:
     points = np.arange(120, dtype="<f4").view([(name, "<f4") for name in ("x", "y", "z", "intensity")])
 
     def through(count: int, change: Callable[[bytes], bytes] | None = None) -> list[np.ndarray]:
@@ -157,7 +157,7 @@ def _format_tests(chosen: Chosen) -> Iterator[Test]:
     yield "damaged input", cut
 
 
-def _tests(chosen: Chosen, text: str) -> Iterator[Test]:
+def _tests(chosen: PluginInstance, text: str) -> Iterator[Test]:
     kind = chosen.plugin.kind
     if kind == "format":
         yield from _format_tests(chosen)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from lpcm_conformance.runner import REFUSED
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.schema import flatten
 from lpcm_core.originals.catalogue import Form, read_catalogue
 from lpcm_core.reader import Reader
-from lpcm_core.schema import flatten
 
 from .files.destinations import Folder
 from .files.staging import relative

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.schema import field_names
 from lpcm_core.originals.catalogue import CatalogueBuilder, Original
 from lpcm_core.scans import Attachment, Scan
-from lpcm_core.schema import field_names
 from lpcm_core.storage import is_url, local
 from lpcm_core.writer import Writer
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from lpcm_core.container.resources import name_text
+from lpcm_core.kit.findings import Topic
 from lpcm_core.originals.catalogue import Fidelity, Form, Original, is_recovered, read_catalogue
-from lpcm_core.originals.findings import Topic
 from lpcm_core.reader import Reader
 from lpcm_core.storage import Location
 

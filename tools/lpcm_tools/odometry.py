@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import small_gicp
 
-from lpcm_core.poses import checked_pose
+from lpcm_core.kit.poses import checked_pose
 from lpcm_core.scans import Scan
 from lpcm_plugins.predictors.registration import rough_poses, usable
 

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from lpcm_core.contracts import HOLE, Role
 from lpcm_core.errors import LpcmError
 from lpcm_core.reader import Reader
-from lpcm_core.registry import Stored
-from lpcm_plugins.coders.costs import cell_bits, cell_predictions
+from lpcm_core.registry import PluginRecord
+from lpcm_plugins.coders.image.costs import cell_bits, cell_predictions
 from lpcm_plugins.predictors.segmenter import Kind, Segmenter
 
 from .images import seen_scans
@@ -88,7 +88,7 @@ def draw_scan(reader: Reader, number: int, path: Path, caption: str = "") -> Non
     if plane is None or not context or not context.grid or not context.grid.rays:
         raise LpcmError(f"scan {number} has no range image: no spinning sensor was found in it")
     stored, step = reader.archive.resource(seen.frame.coder), context.grid.step_m
-    assert isinstance(stored, Stored)
+    assert isinstance(stored, PluginRecord)
     coder = stored.restore()
     bits = coder.cell_bits(plane, context) if hasattr(coder, "cell_bits") else cell_bits(plane, context)
     errors, kinds = Normalize(-10, 10), Normalize(-0.5, len(Kind) - 0.5)

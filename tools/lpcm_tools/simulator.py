@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from lpcm_core.jit import kernel
-from lpcm_core.poses import moved, pose_of
+from lpcm_core.kit.jit import kernel
+from lpcm_core.kit.poses import moved, pose_of
 from lpcm_core.scans import Scan
 
 BLOCK_M = 12.0  # of street, with its own buildings, car and pole

@@ -10,9 +10,9 @@ from lpcm_core.container.frames import Frame
 from lpcm_core.container.resources import Resource
 from lpcm_core.container.streams import unpack_streams
 from lpcm_core.contracts import Role
+from lpcm_core.kit.schema import Schema
 from lpcm_core.reader import Reader
-from lpcm_core.registry import Stored
-from lpcm_core.schema import Schema
+from lpcm_core.registry import PluginRecord
 from lpcm_core.storage import Location
 
 SAMPLED_GOPS = 32  # of a track, for its bytes by stream
@@ -70,7 +70,7 @@ def bytes_by_stream(frame: Frame, schema: Resource | None) -> Counter[str]:
 
 
 def _named(stored: Resource) -> str:
-    return f"{stored.id}{f' ({stored.summary})' * bool(stored.summary)}" if isinstance(stored, Stored) else "?"
+    return f"{stored.id}{f' ({stored.summary})' * bool(stored.summary)}" if isinstance(stored, PluginRecord) else "?"
 
 
 def _gop_bytes(gops: np.ndarray) -> int:

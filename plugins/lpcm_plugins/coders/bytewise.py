@@ -7,11 +7,11 @@ import numpy as np
 
 from lpcm_core.contracts import Context
 from lpcm_core.errors import require
-from lpcm_core.wire import Cursor, Packer
+from lpcm_core.kit.wire import Cursor, Packer
 
-from .residuals import Tuning, from_tokens, to_symbols, tuning_for
-from .sources import grouped_source
-from .tokens import CONTEXTS, NO_CONTEXT, USED_TOKENS
+from .image.residuals import Tuning, from_tokens, to_symbols, tuning_for
+from .image.tokens import CONTEXTS, NO_CONTEXT, USED_TOKENS
+from .rans.sources import grouped_source
 
 
 class ByteCoder(ABC):

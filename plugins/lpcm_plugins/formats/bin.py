@@ -7,8 +7,8 @@ import numpy as np
 
 from lpcm_core.contracts import Input
 from lpcm_core.errors import LpcmError, OptionError
+from lpcm_core.kit.schema import flatten
 from lpcm_core.scans import Scan
-from lpcm_core.schema import flatten
 
 from .casting import cast, in_metres
 from .plausibility import odd_floats

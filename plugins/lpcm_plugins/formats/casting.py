@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.schema import AXES, flatten
 from lpcm_core.scans import Scan
-from lpcm_core.schema import AXES, flatten
 
 
 def structured(scan: Scan) -> np.ndarray:

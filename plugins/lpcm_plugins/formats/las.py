@@ -13,8 +13,8 @@ import numpy as np
 
 from lpcm_core.contracts import Input
 from lpcm_core.errors import LpcmError, NoScans
+from lpcm_core.kit.schema import AXES
 from lpcm_core.scans import Attachment, Scan, Track
-from lpcm_core.schema import AXES
 
 from .casting import cast, check_moves, in_metres, same_values, structured, widened
 from .las_headers import check_counts, is_unchunked, laszip_record, parse_header, read_head

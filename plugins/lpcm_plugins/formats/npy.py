@@ -10,8 +10,8 @@ import numpy as np
 
 from lpcm_core.contracts import Input
 from lpcm_core.errors import LpcmError, NoScans
+from lpcm_core.kit.schema import AXES, flatten, opaque
 from lpcm_core.scans import Scan
-from lpcm_core.schema import AXES, flatten, opaque
 
 from .casting import in_metres
 from .plausibility import odd_sizes

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.originals.spelling import ColumnStyle, Style, columns_of, spell
-from lpcm_core.schema import AXES
+from lpcm_core.kit.schema import AXES
+from lpcm_core.kit.spelling import ColumnStyle, Style, columns_of, spell
 
 NEGLIGIBLE = 1e-4
 HEADER_BYTES = 1 << 20  # a header ends within so many

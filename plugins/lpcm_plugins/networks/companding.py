@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lpcm_core.jit import i32, inline, kernel
+from lpcm_core.kit.jit import i32, inline, kernel
 
 F = np.float32
 ONE_BITS = 127 << 23

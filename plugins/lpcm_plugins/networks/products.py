@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from lpcm_core.jit import kernel
+from lpcm_core.kit.jit import kernel
 
 ROWS = 6  # of a tile, which has two vectors in each: enough sums at once to keep the multipliers busy
 FEWEST_COLUMNS = 32

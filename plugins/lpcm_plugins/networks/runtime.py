@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpcm_core.errors import require
-from lpcm_core.jit import kernel, u32
+from lpcm_core.kit.jit import kernel, u32
 
 from .products import FEWEST_COLUMNS, multiply
 from .weights import LARGEST, Layer, Network

@@ -8,8 +8,8 @@ from importlib.resources import files
 import numpy as np
 
 from lpcm_core.errors import require
-from lpcm_core.weights import parse_weights
-from lpcm_core.wire import Cursor, Packer
+from lpcm_core.kit.weights import parse_weights
+from lpcm_core.kit.wire import Cursor, Packer
 
 ONE = 128  # the integer that stands for 1.0 in an input, an activation or an output
 LARGEST = 2047  # of any of them

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from lpcm_core.container.framing import deflate, inflate
 from lpcm_core.contracts import HOLE, Context, Grid, Reference, Role
 from lpcm_core.errors import require
-from lpcm_core.wire import Cursor, Packer
+from lpcm_core.kit.deflating import deflate, inflate
+from lpcm_core.kit.wire import Cursor, Packer
 
-from ..coders.costs import cell_bits
+from ..coders.image.costs import cell_bits
 from .segmenter import NAME, Kind, Segmenter
 
 BLOCK = (4, 32)  # the cells that share one entry of the contour map

@@ -8,10 +8,10 @@ import numpy as np
 
 from lpcm_core.contracts import HOLE, Grid, Reference
 from lpcm_core.errors import require
-from lpcm_core.lattice import sample_of
-from lpcm_core.moving import posed
-from lpcm_core.poses import pose_of, quaternion_of
-from lpcm_core.wire import Cursor, Packer
+from lpcm_core.kit.lattice import sample_of
+from lpcm_core.kit.moving import posed
+from lpcm_core.kit.poses import pose_of, quaternion_of
+from lpcm_core.kit.wire import Cursor, Packer
 
 from .registration import Target, rough_poses
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lpcm_core.poses import pose_of
+from lpcm_core.kit.poses import pose_of
 
 ROUGH_POINTS = 8000
 FIRST_STEPS_M = (0.0, 1.2, 2.4, -1.2)  # tried along x and y while no speed is known

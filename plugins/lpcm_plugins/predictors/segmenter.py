@@ -5,8 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from lpcm_core.lattice import sample_of
-from lpcm_core.wire import Cursor
+from lpcm_core.kit.lattice import sample_of
+from lpcm_core.kit.wire import Cursor
 
 from ..networks.companding import compand
 from ..networks.runtime import run_image

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from lpcm_core.contracts import HOLE, Grid, Reference
-from lpcm_core.jit import i32, kernel, u32
-from lpcm_core.wire import Cursor
+from lpcm_core.kit.jit import i32, kernel, u32
+from lpcm_core.kit.wire import Cursor
 
 from ..networks.companding import compand
 from ..networks.runtime import run_image

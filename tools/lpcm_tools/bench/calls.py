@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from lpcm_core.clouds import compress, decompress, fit_sensor
+from lpcm_core.kit.schema import flatten
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
-from lpcm_core.schema import flatten
 from lpcm_core.settings import PRESETS
 
 from . import peers

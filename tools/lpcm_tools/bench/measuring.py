@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.schema import flatten, select
 from lpcm_core.scans import Scan
-from lpcm_core.schema import flatten, select
 
 from ..evaluation import nearest_distances
 from ..files.inputs import read_scans

@@ -11,10 +11,10 @@ import numpy as np
 
 from lpcm_core.contracts import HOLE, Context, Role
 from lpcm_core.errors import LpcmError
-from lpcm_core.poses import moved
+from lpcm_core.kit.poses import moved
+from lpcm_core.kit.schema import AXES
 from lpcm_core.registry import choose
 from lpcm_core.scans import Scan, Track
-from lpcm_core.schema import AXES
 
 from ..images import as_coded
 from ..summary import summarise

@@ -11,10 +11,10 @@ import numpy as np
 import zstandard
 
 from lpcm_core.clouds import fit_sensor
-from lpcm_core.lattice import find_lattice
+from lpcm_core.kit.lattice import find_lattice
+from lpcm_core.kit.schema import AXES, flatten
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
-from lpcm_core.schema import AXES, flatten
 from lpcm_core.writer import Writer
 
 FINEST_M = 0.001  # the grid of a peer that cannot keep floats, when no error is allowed

@@ -36,7 +36,7 @@ def png(path: str) -> str:
 
 
 def names(text: str | None) -> tuple[str, ...] | None:
-    from lpcm_core.schema import field_names  # it needs numpy, which --help does not
+    from lpcm_core.kit.schema import field_names  # it needs numpy, which --help does not
 
     return field_names(text)
 

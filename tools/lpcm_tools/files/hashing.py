@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from lpcm_core.originals.findings import source_parts
+from lpcm_core.kit.findings import source_parts
 from lpcm_core.scans import Scan
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.poses import checked_pose
+from lpcm_core.kit.poses import checked_pose
 
 from .stamps import beside
 from .tables import Row, read_rows

@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from lpcm_core.kit.schema import select
 from lpcm_core.scans import Scan
-from lpcm_core.schema import select
 
 FIELD, TYPE = "label", "<u4"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.poses import Trajectory, pose_of, quaternion_of
+from lpcm_core.kit.poses import Trajectory, pose_of, quaternion_of
 
 from . import kitti
 from .stamps import beside

@@ -10,9 +10,9 @@ from typing import BinaryIO
 import numpy as np
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.schema import AXES
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan, Track
-from lpcm_core.schema import AXES
 
 from ..files.outputs import format_named
 from ..files.staging import staged_file

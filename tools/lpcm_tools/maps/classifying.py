@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.weights import read_weights
 from lpcm_core.pipeline.planes import PlaneWriter
 from lpcm_core.pipeline.sensor import SensorKeeper
 from lpcm_core.scans import Scan
 from lpcm_core.settings import make_settings
-from lpcm_core.weights import read_weights
 from lpcm_core.writer import prepared
 from lpcm_plugins.predictors.segmenter import NAME, Kind, Segmenter
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.schema import flatten
 from lpcm_core.scans import Scan
-from lpcm_core.schema import flatten
 
 TIME_FIELDS = ("t", "time", "timestamp", "time_stamp", "offset_time", "time_offset", "gps_time")
 UNITS_S = np.array([1, 1e-3, 1e-6, 1e-9])

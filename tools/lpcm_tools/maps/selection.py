@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.poses import moved
+from lpcm_core.kit.poses import moved
+from lpcm_core.kit.schema import flatten
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
-from lpcm_core.schema import flatten
 
 from ..decoding import chosen_numbers, counted
 from ..files.poses import read_poses

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.jit import inline, kernel
+from lpcm_core.kit.jit import inline, kernel
 
 
 @dataclass(frozen=True)

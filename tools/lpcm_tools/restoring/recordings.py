@@ -11,11 +11,11 @@ from typing import IO, Any
 from lpcm_core.container.archive import Archive
 from lpcm_core.contracts import DamagedRecording, MappedRecording
 from lpcm_core.errors import DamagedError, LpcmError, require
+from lpcm_core.kit.compression import Compression, compress_zstd
+from lpcm_core.kit.windows import Window
 from lpcm_core.originals.catalogue import Fidelity, Original
-from lpcm_core.originals.compression import Compression, compress_zstd
 from lpcm_core.originals.joining import Joiner
 from lpcm_core.originals.recipes import RecipePiece
-from lpcm_core.originals.windows import Window
 from lpcm_core.registry import find
 
 from ..files.destinations import Destination

@@ -10,16 +10,16 @@ import numpy as np
 
 from lpcm_core.contracts import Input
 from lpcm_core.errors import LpcmError, require
+from lpcm_core.kit.findings import source_size
+from lpcm_core.kit.schema import flatten, select
+from lpcm_core.kit.spelling import Style, spell
+from lpcm_core.kit.wire import Cursor
 from lpcm_core.originals.catalogue import Fidelity, Form, Original
-from lpcm_core.originals.findings import source_size
 from lpcm_core.originals.joining import Joiner
 from lpcm_core.originals.patches import apply_patch
 from lpcm_core.originals.recipes import Recipe
-from lpcm_core.originals.spelling import Style, spell
 from lpcm_core.registry import find
 from lpcm_core.scans import Scan
-from lpcm_core.schema import flatten, select
-from lpcm_core.wire import Cursor
 
 from ..files import labels
 from ..files.destinations import Destination

@@ -7,9 +7,9 @@ and again later, so scans wait in a bounded cache until they are released.
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 
+from lpcm_core.kit.schema import Schema, flatten
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
-from lpcm_core.schema import Schema, flatten
 
 from ..progress import Advance
 

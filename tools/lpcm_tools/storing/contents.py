@@ -13,14 +13,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lpcm_core import limits
 from lpcm_core.container.resources import is_scaling
 from lpcm_core.contracts import Input, MappedRecording, Recording, Survey
 from lpcm_core.errors import LpcmError, OptionError
+from lpcm_core.kit import limits
+from lpcm_core.kit.schema import flatten
 from lpcm_core.originals.catalogue import Fidelity, Form, Original
 from lpcm_core.registry import Plugin
 from lpcm_core.scans import Attachment, Scan
-from lpcm_core.schema import flatten
 from lpcm_core.storage import without_query
 
 from ..files import labels

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from lpcm_core.contracts import Input, MappedRecording, Recording
+from lpcm_core.kit.findings import Topic
+from lpcm_core.kit.windows import Window
 from lpcm_core.originals.catalogue import Fidelity, Form, Original
-from lpcm_core.originals.findings import Topic
 from lpcm_core.originals.recipes import piece_path
 from lpcm_core.originals.splitting import Splitter
-from lpcm_core.originals.windows import Window
 from lpcm_core.scans import Attachment, Scan
 
 from ..files.hashing import file_sha256

@@ -15,15 +15,15 @@ import numpy as np
 
 from lpcm_core.contracts import Compressing, Format, Input
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.findings import Extent, ScanSource, crc_of, source_parts, source_size
+from lpcm_core.kit.schema import flatten, select
+from lpcm_core.kit.spelling import learn_style, spell
+from lpcm_core.kit.windows import Window
 from lpcm_core.originals.catalogue import Fidelity, Form, Original
-from lpcm_core.originals.findings import Extent, ScanSource, crc_of, source_parts, source_size
 from lpcm_core.originals.patches import make_patch
 from lpcm_core.originals.recipes import RecipePiece
-from lpcm_core.originals.spelling import learn_style, spell
 from lpcm_core.originals.splitting import Splitter
-from lpcm_core.originals.windows import Window
 from lpcm_core.scans import Scan
-from lpcm_core.schema import flatten, select
 
 from ..files.hashing import content_sha256, file_sha256
 

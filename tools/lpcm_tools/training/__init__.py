@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lpcm_core.errors import LpcmError, missing_extra
-from lpcm_core.weights import read_weights, weights_file
+from lpcm_core.kit.weights import read_weights, weights_file
 from lpcm_plugins.networks.weights import shipped
 
 from ..files.staging import check_free, staged_file

@@ -10,9 +10,10 @@ import torch
 
 from lpcm_core.contracts import Context, Grid, Role
 from lpcm_core.errors import LpcmError
-from lpcm_plugins.coders import mixture, neural
-from lpcm_plugins.coders.costs import cell_bits
-from lpcm_plugins.coders.taps import PlaneModel
+from lpcm_plugins.coders.image.costs import cell_bits
+from lpcm_plugins.coders.neural import coder as neural
+from lpcm_plugins.coders.neural import mixture
+from lpcm_plugins.coders.neural.taps import PlaneModel
 from lpcm_plugins.networks.weights import ONE
 
 from ..files.inputs import read_scans

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lpcm_core.wire import Cursor, Packer
+from lpcm_core.kit.wire import Cursor, Packer
 from lpcm_plugins.networks.weights import pack_network, unpack_network
 
 from .layers import Form, Model, scaled

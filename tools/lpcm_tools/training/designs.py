@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lpcm_plugins.coders.taps import Design, Plane, Scale
+from lpcm_plugins.coders.neural.taps import Design, Plane, Scale
 
 type Tap = tuple[int, int, int]  # a plane, rows down, columns on
 

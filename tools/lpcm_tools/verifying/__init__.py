@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.schema import field_names
 from lpcm_core.reader import Reader
-from lpcm_core.schema import field_names
 
 from ..files.trees import Tree
 from ..progress import Progress, silent

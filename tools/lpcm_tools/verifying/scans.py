@@ -6,9 +6,9 @@ import numpy as np
 
 from lpcm_core.container.resources import StoredTrack
 from lpcm_core.errors import LpcmError
+from lpcm_core.kit.schema import AXES, flatten, select
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
-from lpcm_core.schema import AXES, flatten, select
 
 from ..evaluation import nearest_distances
 from ..restoring.supply import ScanSupply

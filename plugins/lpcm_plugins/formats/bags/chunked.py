@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lpcm_core.contracts import DamagedRecording, Input
-from lpcm_core.originals.compression import Compression
-from lpcm_core.originals.findings import Close, Content, Extent, Finding, Link, Open, ScanSource, Topic, crc_of
-from lpcm_core.originals.windows import Window
+from lpcm_core.kit.compression import Compression
+from lpcm_core.kit.findings import Close, Content, Extent, Finding, Link, Open, ScanSource, Topic, crc_of
+from lpcm_core.kit.windows import Window
 from lpcm_core.scans import Scan
 
 from .entries import Channel, Entry, Event, Extra, Located

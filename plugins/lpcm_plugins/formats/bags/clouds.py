@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from lpcm_core import limits
 from lpcm_core.errors import LpcmError
-from lpcm_core.originals.findings import source_parts
+from lpcm_core.kit import limits
+from lpcm_core.kit.findings import source_parts
 from lpcm_core.scans import Scan, Track
 
 from ..casting import cast, in_metres, packed, widened

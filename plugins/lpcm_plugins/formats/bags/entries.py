@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from lpcm_core.originals.findings import Finding
-from lpcm_core.originals.windows import Window
+from lpcm_core.kit.findings import Finding
+from lpcm_core.kit.windows import Window
 
 JOINED_IDS = 1 << 32  # added to the ids of each further recording that was joined on to the first
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lpcm_core.poses import quaternion_of
+from lpcm_core.kit.poses import quaternion_of
 from lpcm_core.scans import Scan
 
 from .clouds import CLOUD, frame_of, header_of, message_of, serialised, types_of

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mcap.writer import CompressionType, Writer
 
-from lpcm_core.originals.findings import Link
+from lpcm_core.kit.findings import Link
 
 from .chunked import ChunkedBag
 from .clouds import types_of

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from zlib_ng.zlib_ng import crc32
 
-from lpcm_core.originals.compression import Compression
-from lpcm_core.originals.findings import Checksum, Echo, Link, Open
-from lpcm_core.originals.windows import Window
+from lpcm_core.kit.compression import Compression
+from lpcm_core.kit.findings import Checksum, Echo, Link, Open
+from lpcm_core.kit.windows import Window
 
 from .entries import Channel, Event, Extra, Flaw, Located, Times, ros2_spelling, text_of
 from .walks import Depth, Record, RecordWalk

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from lpcm_core.contracts import Input, Survey
 from lpcm_core.errors import LpcmError
-from lpcm_core.originals.compression import ZSTD_MAGIC, Compression, expand_zstd
-from lpcm_core.originals.findings import End, Finding
-from lpcm_core.originals.windows import Window
+from lpcm_core.kit.compression import ZSTD_MAGIC, Compression, expand_zstd
+from lpcm_core.kit.findings import End, Finding
+from lpcm_core.kit.windows import Window
 from lpcm_core.scans import Scan, Track
 
 from . import journal

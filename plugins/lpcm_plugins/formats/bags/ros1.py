@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from lpcm_core.originals.findings import Link
+from lpcm_core.kit.findings import Link
 
 from .chunked import ChunkedBag
 from .clouds import types_of

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from lpcm_core.originals.compression import Compression
-from lpcm_core.originals.findings import Link, Open
-from lpcm_core.originals.windows import Window
+from lpcm_core.kit.compression import Compression
+from lpcm_core.kit.findings import Link, Open
+from lpcm_core.kit.windows import Window
 
 from .entries import Channel, Event, Extra, Flaw, Located, Times, ros2_spelling, text_of
 from .walks import Depth, Record, RecordWalk

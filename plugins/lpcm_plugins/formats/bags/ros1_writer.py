@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.originals.compression import Compression, compress
+from lpcm_core.kit.compression import Compression, compress
 
 from .entries import Channel, Entry, Extra, Message
 from .ros1_walk import INDEX_ENTRY, LENGTH, MAGIC, TIME, Op

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from lpcm_core.contracts import Input
 from lpcm_core.errors import LpcmError
-from lpcm_core.originals.compression import ZSTD_MAGIC, Compression, expand
-from lpcm_core.originals.findings import Finding, Topic
+from lpcm_core.kit.compression import ZSTD_MAGIC, Compression, expand
+from lpcm_core.kit.findings import Finding, Topic
+from lpcm_core.kit.schema import flatten
 from lpcm_core.scans import Scan
-from lpcm_core.schema import flatten
 
 from .clouds import CLOUD, row_padding_of, scan_of
 from .entries import Channel, Event, Extra, Flaw, Located, Times

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from lpcm_core.contracts import DamagedRecording, Input
 from lpcm_core.errors import LpcmError, require
-from lpcm_core.originals.findings import Boundary, Content, Extent, Finding, Row, ScanSource, Topic, crc_of
-from lpcm_core.originals.recipes import LARGEST_NUMBER
-from lpcm_core.originals.windows import Window
+from lpcm_core.kit import limits
+from lpcm_core.kit.findings import Boundary, Content, Extent, Finding, Row, ScanSource, Topic, crc_of
+from lpcm_core.kit.windows import Window
 from lpcm_core.scans import Scan
 
 from .entries import Entry, Event, Extra, Flaw, Message
@@ -90,7 +90,7 @@ def _placed(cloud: Cloud) -> list[tuple[int, Row | Extent]]:
     """A cloud's row and its extents, each with the offset at which it is due."""
     source = ScanSource.of(cloud.scan, cloud.row_padding)
     extents = [(extent.offset, extent) for extent in _extents(cloud, source)]
-    if cloud.message.sequence not in range(LARGEST_NUMBER) or not extents:
+    if cloud.message.sequence not in range(limits.RECIPE_NUMBER) or not extents:
         return []
     return [(min(offset for offset, _ in extents), Row(source, cloud.message.sequence, cloud.compression)), *extents]
 

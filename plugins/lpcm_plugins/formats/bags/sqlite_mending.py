@@ -11,7 +11,7 @@ from functools import partial
 
 from lpcm_core.contracts import DamagedRecording
 from lpcm_core.errors import LpcmError
-from lpcm_core.originals.windows import Window
+from lpcm_core.kit.windows import Window
 
 from .entries import Entry, Extra
 from .sqlite_pages import SCHEMA_PAGE, Pages

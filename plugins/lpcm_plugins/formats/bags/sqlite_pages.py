@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.originals.windows import Window
+from lpcm_core.kit.windows import Window
 
 MAGIC = b"SQLite format 3\0"
 FILE_HEADER_BYTES = 100

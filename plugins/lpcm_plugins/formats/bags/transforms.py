@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lpcm_core.errors import OptionError
-from lpcm_core.poses import Trajectory, pose_of
+from lpcm_core.kit.poses import Trajectory, pose_of
 
 from .clouds import types_of
 from .entries import Channel, Entry, Message

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.originals.compression import Compression, expand
-from lpcm_core.originals.findings import Boundary, Close, Open
-from lpcm_core.originals.windows import Window
+from lpcm_core.kit.compression import Compression, expand
+from lpcm_core.kit.findings import Boundary, Close, Open
+from lpcm_core.kit.windows import Window
 
 from .entries import JOINED_IDS, Event, Flaw
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from lpcm_core.contracts import Role
 from lpcm_core.errors import require
-from lpcm_core.jit import i32, i64, inline, kernel, u32
-from lpcm_core.lattice import sample_of
+from lpcm_core.kit.jit import i32, i64, inline, kernel, u32
+from lpcm_core.kit.lattice import sample_of
+from lpcm_core.kit.wire import Packer
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
-from lpcm_core.wire import Packer
 
 EDGE_UNITS = 1024  # the width of the doubtful band is stored in these parts of a step
 BANDS = 4  # classes of nearness within it

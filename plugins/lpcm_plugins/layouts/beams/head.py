@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lpcm_core import limits
 from lpcm_core.contracts import Role
 from lpcm_core.errors import require
-from lpcm_core.lattice import sample_of
+from lpcm_core.kit import limits
+from lpcm_core.kit.lattice import sample_of
+from lpcm_core.kit.wire import Cursor, Packer
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
-from lpcm_core.wire import Cursor, Packer
 
-from .model import Model
-from .motion import Clock, Motion
+from .calibration import Calibration
+from .motion import Motion, TimeSource
+from .no_returns import NoReturnFill
 from .rays import Cells
-from .voids import Void
 
 TURNS, SIDES, LIFTS, ROUNDED, MERGED = 1, 2, 4, 8, 16
 
@@ -22,7 +22,7 @@ TURNS, SIDES, LIFTS, ROUNDED, MERGED = 1, 2, 4, 8, 16
 @dataclass(frozen=True, eq=False)
 class Head:
     cells: Cells
-    void: Void
+    void: NoReturnFill
     motion: Motion | None
     rounded: bool  # to the model's decimals
 
@@ -41,14 +41,26 @@ def _read_rising(planes: PlaneReader, count: int) -> np.ndarray:
     return np.cumsum(np.concatenate([[first], steps])).astype(np.int32)
 
 
-def write_head(planes: PlaneWriter, head: Head, model: Model) -> None:
+def write_head(planes: PlaneWriter, head: Head, model: Calibration) -> None:
     scan, motion = head.cells, head.motion
     merged = (scan.stride, scan.centre) != (model.range_stride, 0)
-    turns, sides, lifts = (plane is not None for plane in (scan.turns, scan.sides, scan.lifts))
-    flags = TURNS * turns | SIDES * sides | LIFTS * lifts | ROUNDED * head.rounded | MERGED * merged
+    turns, lateral_deviations, vertical_deviations = (
+        plane is not None for plane in (scan.turns, scan.lateral_deviations, scan.vertical_deviations)
+    )
+    flags = (
+        TURNS * turns
+        | SIDES * lateral_deviations
+        | LIFTS * vertical_deviations
+        | ROUNDED * head.rounded
+        | MERGED * merged
+    )
     packer = Packer().count(len(scan.mask)).count(len(scan.firings)).count(flags).count(head.void)
-    packer.count(motion.clock if motion else Clock.NONE)
-    packer.reals([scan.stride, scan.centre] * merged + [scan.side_step] * sides + [scan.lift_step] * lifts)
+    packer.count(motion.time_source if motion else TimeSource.NONE)
+    packer.reals(
+        [scan.stride, scan.centre] * merged
+        + [scan.side_step] * lateral_deviations
+        + [scan.lift_step] * vertical_deviations
+    )
     if motion:
         motion.pack(packer)
     planes.raw(Role.GRID, packer)
@@ -64,19 +76,23 @@ def _lengths(cursor: Cursor, count: int) -> list[float]:
     return lengths
 
 
-def read_head(planes: PlaneReader, count: int, model: Model) -> tuple[Head, list[bool]]:
+def read_head(planes: PlaneReader, count: int, model: Calibration) -> tuple[Head, list[bool]]:
     """The head, and which of the turns, sides and lifts follow the ranges."""
     cursor = planes.raw(Role.GRID)
     shape = (cursor.count(limits.GRID_LAYERS), model.rows, cursor.count(limits.PART_CELLS))
     require(0 < np.prod(shape) <= limits.grid_cells(count), "a grid's size is out of range")
-    flags, void, clock = cursor.count(31), Void(cursor.count(max(Void))), Clock(cursor.count(max(Clock)))
+    flags, void, time_source = (
+        cursor.count(31),
+        NoReturnFill(cursor.count(max(NoReturnFill))),
+        TimeSource(cursor.count(max(TimeSource))),
+    )
     require(model.decimals or not flags & ROUNDED, "a part is rounded, and its sensor has no decimals")
     stride, centre = _lengths(cursor, 2) if flags & MERGED else (model.range_stride, 0.0)
     require(stride >= 1e-9, "a part's ranges have no step")
     side_step, lift_step = (_lengths(cursor, 1)[0] if flags & flag else 0.0 for flag in (SIDES, LIFTS))
-    motion = Motion.unpack(clock, cursor) if clock else None
+    motion = Motion.unpack(time_source, cursor) if time_source else None
     firings = _read_rising(planes, shape[2])
-    if motion and clock == Clock.STORED:
+    if motion and time_source == TimeSource.STORED:
         motion = replace(motion, ticks=np.concatenate([_read_rising(planes, size) for size in (shape[2], shape[1])]))
     scan = Cells(planes.mask(Role.MASK, shape), firings, stride, centre, side_step=side_step, lift_step=lift_step)
     return Head(scan, void, motion, bool(flags & ROUNDED)), [bool(flags & flag) for flag in (TURNS, SIDES, LIFTS)]

@@ -9,23 +9,23 @@ import numpy as np
 
 from lpcm_core.contracts import Cloud, Grid, Placement, Role
 from lpcm_core.errors import require
-from lpcm_core.lattice import sample_of
-from lpcm_core.moving import at_cells, gathered, posed
+from lpcm_core.kit.lattice import sample_of
+from lpcm_core.kit.moving import at_cells, gathered, posed
+from lpcm_core.kit.wire import Packer
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
-from lpcm_core.wire import Packer
 
+from .calibration import PHASE, Calibration
 from .decimals import read_rounding, write_rounding
-from .firings import find_cells, is_organised, organised
+from .encoder.firings import find_cells, is_organised, organised
+from .encoder.labels import returns_of
+from .encoder.placing import EncoderProfile, Measurements, sight
+from .encoder.quantising import choose_steps, quantise
 from .head import Head, read_head, write_head
-from .labels import returns_of
-from .model import PHASE, Model
-from .motion import Clock, Motion, azimuth_turns, firing_moments, unmounted
+from .motion import Motion, TimeSource, azimuth_turns, firing_moments, unmounted
+from .no_returns import SIGN_BITS, NoReturnFill, fill_voids, void_of, void_signs
 from .order import read_order, write_order
-from .placing import Habits, Sighting, sight
-from .quantising import choose_steps, quantise
 from .rays import Cells, cast, cones_of, nearest_cones
 from .surface import Surface
-from .voids import SIGN_BITS, Void, fill_voids, void_of, void_signs
 
 LEAST_SHARE = 0.1  # of a cloud; a part with fewer points is not worth its grid
 
@@ -33,97 +33,97 @@ LEAST_SHARE = 0.1  # of a cloud; a part with fewer points is not worth its grid
 class Beams:
     def __init__(self) -> None:
         self.data = b""
-        self.habits: Habits | None = None  # only an encoder has them
+        self.profile: EncoderProfile | None = None  # only an encoder has them
         self._fitted_share = 1.0
 
-    def having(self, model: Model, habits: Habits | None = None) -> Self:
+    def having(self, model: Calibration, profile: EncoderProfile | None = None) -> Self:
         fitted = type(self)()
         fitted.data = model.pack()
-        fitted.model, fitted.habits = Model.unpack(fitted.data), habits
+        fitted.model, fitted.profile = Calibration.unpack(fitted.data), profile
         return fitted
 
-    model: Model
+    model: Calibration
 
     def fit(self, cloud: Cloud) -> Iterator[Self]:
         from .fit.sensor import fit_sensor  # a decoder never needs it
 
-        for model, habits in fit_sensor(cloud):
-            fitted = self.having(model, habits)
+        for model, profile in fit_sensor(cloud):
+            fitted = self.having(model, profile)
             fitted._fitted_share = fitted._share_on_rays(cloud)
             yield fitted
 
     def restore(self, version: int, data: bytes) -> Self:
-        return self.having(Model.unpack(data))
+        return self.having(Calibration.unpack(data))
 
     def describe(self) -> str:
-        if not self.habits:
+        if not self.profile:
             return ""
-        model, habits = self.model, self.habits
+        model, profile = self.model, self.profile
         facts = [f"{model.rows} lasers"]
         facts += [f"ranges in {1000 * model.range_stride * model.range_unit:.3g} mm"] * bool(model.range_stride)
-        facts += [f"{model.turn} azimuths"] * habits.on_steps + ["off its rays"] * (not habits.on_steps)
+        facts += [f"{model.azimuth_steps} azimuths"] * profile.on_steps + ["off its rays"] * (not profile.on_steps)
         facts += [f"rounded to {1000 / model.decimals:g} mm"] if model.decimals else []
-        facts += ["float32 recipe"] * bool(model.recipe) + ["mounted"] * (model.mount is not None)
-        return ", ".join(facts + ["motion undone"] * bool(habits.clock))
+        facts += ["float32 recipe"] * bool(model.float32_rounding) + ["mounted"] * (model.mount is not None)
+        return ", ".join(facts + ["motion undone"] * bool(profile.time_source))
 
     def holds(self, cloud: Cloud) -> bool:
         kept = 0.75 + 0.2 * self._fitted_share  # a sensor that has only a part of its cloud has a part that varies
         return self._share_on_rays(cloud) >= kept * self._fitted_share > 0
 
     def _share_on_rays(self, cloud: Cloud) -> float:
-        model, habits = self.model, self.habits
-        assert habits
+        model, profile = self.model, self.profile
+        assert profile
         with np.errstate(all="ignore"):
-            if not habits.clock:
+            if not profile.time_source:
                 sample = unmounted(np.ascontiguousarray(sample_of(cloud.xyz, 2048)), model.mount)
-                near = nearest_cones(cones_of(model), sample, habits.reach) >= 0
+                near = nearest_cones(cones_of(model), sample, profile.reach) >= 0
                 return float(near.sum() / returns_of(sample).sum())
-            if not (sighting := sight(model, habits, cloud)):
+            if not (measurements := sight(model, profile, cloud)):
                 return 0.0
-            near = (sighting.rows >= 0) & (np.abs(sighting.located.lifts) <= habits.reach)
+            near = (measurements.rows >= 0) & (np.abs(measurements.located.vertical_deviations) <= profile.reach)
             return float(near.sum() / returns_of(cloud.xyz).sum())
 
     def split(self, cloud: Cloud, planes: PlaneWriter) -> Placement | None:
-        model, habits = self.model, self.habits
-        assert habits
+        model, profile = self.model, self.profile
+        assert profile
         with np.errstate(all="ignore"):
-            sighting = sight(model, habits, cloud)
-            if sighting is None:
+            measurements = sight(model, profile, cloud)
+            if measurements is None:
                 return None
-            whole = is_organised(model, habits.keying, len(cloud))
-            rows = organised(model, habits.keying, len(cloud))[0] if whole else sighting.rows
-            placed = find_cells(model, rows, sighting.firings)
+            whole = is_organised(model, profile.keying, len(cloud))
+            rows = organised(model, profile.keying, len(cloud))[0] if whole else measurements.rows
+            placed = find_cells(model, rows, measurements.firings)
             if placed is None or np.count_nonzero(placed[1]) < LEAST_SHARE * len(cloud):
                 return None
-            return self._write(cloud, sighting, *placed, whole, planes)
+            return self._write(cloud, measurements, *placed, whole, planes)
 
     def _write(
         self,
         cloud: Cloud,
-        sighting: Sighting,
+        measurements: Measurements,
         cells: np.ndarray,
         occupied: np.ndarray,
         whole: bool,
         planes: PlaneWriter,
     ) -> Placement:
         """`whole` says that the cloud is organised, so that points with no range have cells too."""
-        model, habits = self.model, self.habits
-        assert habits
-        mask, ranged, void = occupied, cells, Void.NONE
+        model, profile = self.model, self.profile
+        assert profile
+        mask, ranged, void = occupied, cells, NoReturnFill.NONE
         if whole:
-            ranged = np.where(sighting.rows < 0, np.int32(-1), cells)
+            ranged = np.where(measurements.rows < 0, np.int32(-1), cells)
             mask = np.zeros(occupied.size + 1, bool)
             mask[ranged] = True
-            mask, void = mask[:-1].reshape(occupied.shape), void_of(cloud, sighting.rows)
-        steps = choose_steps(model, habits, sighting, cloud.bound)
-        scan, ranges = quantise(model, habits, steps, sighting, ranged, mask)
-        head = Head(scan, void, sighting.motion, bool(model.decimals) and not steps.bound)
+            mask, void = mask[:-1].reshape(occupied.shape), void_of(cloud, measurements.rows)
+        steps = choose_steps(model, profile, measurements, cloud.bound)
+        scan, ranges = quantise(model, profile, steps, measurements, ranged, mask)
+        head = Head(scan, void, measurements.motion, bool(model.decimals) and not steps.bound)
         write_head(planes, head, model)
         taken = None if np.count_nonzero(occupied) == len(cells) else np.flatnonzero(cells >= 0)
         cells = cells if taken is None else cells[taken]
         write_order(planes, model, occupied, cells)
         planes.ranges(ranges, self._grid(scan))
-        for plane in (scan.turns, scan.sides, scan.lifts):
+        for plane in (scan.turns, scan.lateral_deviations, scan.vertical_deviations):
             if plane is not None:
                 planes.image(Role.DEPARTURE, plane, mask, centred=True)
         measured = gathered(cast(model, scan, ranges), cells)
@@ -132,7 +132,7 @@ class Beams:
             signs = void_signs(cloud.xyz, measured, at_cells(mask, cells))
             planes.raw(Role.ROUNDING, Packer().count(signs))
         if head.rounded:
-            actual = sighting.measured if taken is None else sighting.measured.take(taken, axis=1)
+            actual = measurements.measured if taken is None else measurements.measured.take(taken, axis=1)
             write_rounding(planes, measured, actual, model.decimals)
         return replace(self._placement(head, ranges, cells, occupied, measured, signs), taken=taken)
 
@@ -144,10 +144,15 @@ class Beams:
         require(np.count_nonzero(occupied) == count, "a mask does not have a cell for each point")
         cells = read_order(planes, model, occupied)
         ranges = planes.ranges(self._grid(head.cells))
-        turns, sides, lifts = (
+        turns, lateral_deviations, vertical_deviations = (
             narrow(planes.image(Role.DEPARTURE, mask, centred=True)) if present else None for present in flags
         )
-        head = replace(head, cells=replace(head.cells, turns=turns, sides=sides, lifts=lifts))
+        head = replace(
+            head,
+            cells=replace(
+                head.cells, turns=turns, lateral_deviations=lateral_deviations, vertical_deviations=vertical_deviations
+            ),
+        )
         with np.errstate(all="ignore"):
             measured = gathered(cast(model, head.cells, ranges), cells)
             signs = planes.raw(Role.ROUNDING).count((1 << SIGN_BITS) - 1) if head.void else 0
@@ -166,23 +171,25 @@ class Beams:
             xyz = head.motion.applied(xyz, _moments(model, scan, head.motion, xyz, cells))
         if model.mount is not None:
             xyz = posed(xyz, model.mount)
-        if head.void in (Void.ZERO, Void.NAN):
+        if head.void in (NoReturnFill.ZERO, NoReturnFill.NAN):
             fill_voids(xyz, measured, at_cells(scan.mask, cells), head.void, signs)
         return Placement(
             cells, xyz, occupied, self._grid(scan), ranges, partial(_azimuths, model, scan), model.staggers
         )
 
 
-def _azimuths(model: Model, scan: Cells) -> np.ndarray:
+def _azimuths(model: Calibration, scan: Cells) -> np.ndarray:
     whole = np.floor(model.lasers[PHASE] + 0.5).astype(np.int64)[:, None]
     turns = np.zeros(scan.mask.shape, np.int32) if scan.turns is None else scan.turns
-    return (model.by_row(scan.firings) + whole + turns) % model.turn
+    return (model.by_row(scan.firings) + whole + turns) % model.azimuth_steps
 
 
-def _moments(model: Model, scan: Cells, motion: Motion, xyz: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    if motion.clock == Clock.POINT_AZIMUTH:
+def _moments(model: Calibration, scan: Cells, motion: Motion, xyz: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    if motion.time_source == TimeSource.POINT_AZIMUTH:
         return azimuth_turns(xyz)
     if motion.ticks is None:
-        return model.by_row(firing_moments(motion.clock, scan.firings, model.turn)).take(cells, mode="wrap")
+        return model.by_row(firing_moments(motion.time_source, scan.firings, model.azimuth_steps)).take(
+            cells, mode="wrap"
+        )
     by_firing, by_row = np.split(motion.ticks.astype(np.int64), [len(scan.firings)])
     return (model.by_row(by_firing) + by_row[:, None]).take(cells, mode="wrap") * motion.tick

@@ -7,14 +7,14 @@ from enum import IntEnum
 import numpy as np
 
 from lpcm_core.errors import require
-from lpcm_core.jit import kernel
-from lpcm_core.moving import posed
-from lpcm_core.wire import Cursor, Packer
+from lpcm_core.kit.jit import kernel
+from lpcm_core.kit.moving import posed
+from lpcm_core.kit.wire import Cursor, Packer
 
 from ...trigonometry import atan2
 
 
-class Clock(IntEnum):
+class TimeSource(IntEnum):
     """What tells a point's moment."""
 
     NONE = 0
@@ -63,7 +63,7 @@ def azimuth_turns(xyz: np.ndarray, near: np.ndarray | None = None) -> np.ndarray
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    clock: Clock
+    time_source: TimeSource
     terms: np.ndarray  # (2, 6): the change over one sweep, and the pose at moment 0
     ticks: np.ndarray | None = None  # for STORED: int32 terms of the firings and then of the rows
     tick: float = 0.0  # of a sweep
@@ -73,32 +73,32 @@ class Motion:
         _move(xyz, moments, self.terms, forwards, out)
         return out
 
-    def undone(self, xyz: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def deskew(self, xyz: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points as measured, and their moments. By POINT_AZIMUTH, `moments` only picks the side of the seam."""
         measured = self.applied(xyz, moments, forwards=False)
-        for _ in range(3 if self.clock == Clock.POINT_AZIMUTH else 0):
+        for _ in range(3 if self.time_source == TimeSource.POINT_AZIMUTH else 0):
             moments = azimuth_turns(measured, moments)
             measured = self.applied(xyz, moments, forwards=False)
         return measured, moments
 
     def pack(self, packer: Packer) -> None:
         stored = self.terms if self.terms[1].any() else self.terms[:1]
-        packer.count(len(stored)).reals(stored.ravel()).reals([self.tick] * (self.clock == Clock.STORED))
+        packer.count(len(stored)).reals(stored.ravel()).reals([self.tick] * (self.time_source == TimeSource.STORED))
 
     @classmethod
-    def unpack(cls, clock: Clock, cursor: Cursor) -> Motion:
+    def unpack(cls, time_source: TimeSource, cursor: Cursor) -> Motion:
         terms = np.zeros(12)
         stored = cursor.reals(6 * cursor.count(2))
         terms[: len(stored)] = stored
-        tick = cursor.reals(1)[0] if clock == Clock.STORED else 0.0
+        tick = cursor.reals(1)[0] if time_source == TimeSource.STORED else 0.0
         require(np.abs(terms).max() <= 1e3 and abs(tick) <= 1, "a scan's motion is out of range")
-        return cls(clock, terms.reshape(2, 6), tick=tick)
+        return cls(time_source, terms.reshape(2, 6), tick=tick)
 
 
-def firing_moments(clock: Clock, firings: np.ndarray, turn: int) -> np.ndarray:
-    if clock == Clock.FIRING_NUMBER:
+def firing_moments(time_source: TimeSource, firings: np.ndarray, azimuth_steps: int) -> np.ndarray:
+    if time_source == TimeSource.FIRING_NUMBER:
         return np.arange(len(firings)) / len(firings)
-    return np.abs(firings.astype(np.int64) - firings[0]) / turn
+    return np.abs(firings.astype(np.int64) - firings[0]) / azimuth_steps
 
 
 def unmounted(xyz: np.ndarray, mount: np.ndarray | None) -> np.ndarray:

@@ -4,11 +4,11 @@ import numpy as np
 
 from lpcm_core.contracts import Role
 from lpcm_core.errors import require
-from lpcm_core.jit import i64, inline, kernel, u32
+from lpcm_core.kit.jit import i64, inline, kernel, u32
+from lpcm_core.kit.wire import Packer
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
-from lpcm_core.wire import Packer
 
-from .model import Model
+from .calibration import Calibration
 
 KINDS = np.array([1, 0, 3, 3, 3, 3, 3, 2], np.uint8)  # of runs of length -1 and below, 0, and up to 6 and above
 SHUFFLED = 64  # with runs shorter than this on average, counting only the unused points is worth its time
@@ -34,7 +34,7 @@ def _walk(occupied: np.ndarray, lines: np.ndarray, starts: np.ndarray, ends: np.
         first = end
 
 
-def implied_cells(model: Model, occupied: np.ndarray, echoes_apart: bool) -> np.ndarray:
+def implied_cells(model: Calibration, occupied: np.ndarray, echoes_apart: bool) -> np.ndarray:
     """An echo follows its first return, or with `echoes_apart` the whole firing of its group."""
     layers, rows, columns = occupied.shape
     lines, ends = model.sequence[:, None] + rows * np.arange(layers, dtype=np.int32), np.cumsum(model.groups)
@@ -132,7 +132,7 @@ def _swap_returns(jumps: np.ndarray, decoding: bool) -> None:
         back = (true > 0) - true
 
 
-def write_order(planes: PlaneWriter, model: Model, occupied: np.ndarray, cells: np.ndarray) -> None:
+def write_order(planes: PlaneWriter, model: Calibration, occupied: np.ndarray, cells: np.ndarray) -> None:
     def ranked(apart: bool) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
         rank_of = np.empty(occupied.size, np.int32)
         _rank(implied_cells(model, occupied, apart), rank_of)
@@ -165,7 +165,7 @@ def _copy_runs(implied: np.ndarray, starts: np.ndarray, sizes: np.ndarray, cells
         at += sizes[run]
 
 
-def read_order(planes: PlaneReader, model: Model, occupied: np.ndarray) -> np.ndarray:
+def read_order(planes: PlaneReader, model: Calibration, occupied: np.ndarray) -> np.ndarray:
     head = planes.raw(Role.ORDER)
     flags = head.count(3)
     implied = implied_cells(model, occupied, bool(flags & 1))

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lpcm_core import limits
-from lpcm_core.jit import i32, inline, kernel, u32
+from lpcm_core.kit import limits
+from lpcm_core.kit.jit import i32, inline, kernel, u32
 
 from ...trigonometry import atan2, sincos
-from .model import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model, Recipe
+from .calibration import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Calibration, Float32Rounding
 
-RANGE, DEGREES, RADIANS, SINES, HORIZONTAL, PRODUCTS, DIRECTION_FIRST, DIRECTION, OFFSETS = map(int, Recipe)
+RANGE, DEGREES, RADIANS, SINES, HORIZONTAL, PRODUCTS, DIRECTION_FIRST, DIRECTION, OFFSETS = map(int, Float32Rounding)
 RUN = 64
 ROW_BITS = limits.GRID_ROWS - 1
 BLOCK = 256  # points whose lasers' constants are gathered together, so that the arithmetic is vectorised
@@ -26,8 +26,8 @@ class Cells:
     stride: float  # range units in one step of `ranges`
     centre: float  # range units added to every range
     turns: np.ndarray | None = None  # azimuth steps beyond the firing's
-    sides: np.ndarray | None = None  # departures from the ray, to its left
-    lifts: np.ndarray | None = None  # and upwards
+    lateral_deviations: np.ndarray | None = None  # departures from the ray, to its left
+    vertical_deviations: np.ndarray | None = None  # and upwards
     side_step: float = 0.0  # metres
     lift_step: float = 0.0
 
@@ -47,29 +47,35 @@ def _cast_row(
     xyz: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """The points of one row, in metres in the sensor's frame. Each line here is a line of the spec."""
-    mask, ranges, turns, sides, lifts = planes
-    recipe, axes = switches
-    stride, centre, unit, turn, degrees = scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]
+    mask, ranges, turns, lateral_deviations, vertical_deviations = planes
+    float32_rounding, axes = switches
+    stride, centre, unit, azimuth_steps, degrees = scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]
     side_step, lift_step = scalars[5], scalars[6]
     cos, sin, radial, height, side = laser[COS], laser[SIN], laser[RADIAL], laser[HEIGHT], laser[SIDE]
     phase, offset = laser[PHASE], laser[OFFSET] + centre
     x, y, z = xyz
     for j in range(len(x)):
-        r = _single((ranges[j] * stride + offset) * unit, recipe & RANGE)
+        r = _single((ranges[j] * stride + offset) * unit, float32_rounding & RANGE)
         steps = (azimuths[j] + turns[j]) + phase
-        steps -= turn * np.floor(steps / turn)
-        s, c = sincos(_single(_single(steps * degrees, recipe & DEGREES) * (math.pi / 180), recipe & RADIANS))
-        s, c = _single(-s if axes & 4 else s, recipe & SINES), _single(c, recipe & SINES)
+        steps -= azimuth_steps * np.floor(steps / azimuth_steps)
+        s, c = sincos(
+            _single(_single(steps * degrees, float32_rounding & DEGREES) * (math.pi / 180), float32_rounding & RADIANS)
+        )
+        s, c = _single(-s if axes & 4 else s, float32_rounding & SINES), _single(c, float32_rounding & SINES)
         c, s = (-s, c) if axes & 1 else (c, s)
         c, s = (-c, -s) if axes & 2 else (c, s)
-        length = r if recipe & DIRECTION_FIRST else _single(r * cos, recipe & HORIZONTAL)
-        along_x = _single(cos * c, recipe & DIRECTION) if recipe & DIRECTION_FIRST else c
-        along_y = _single(cos * s, recipe & DIRECTION) if recipe & DIRECTION_FIRST else s
-        lift = lifts[j] * lift_step
-        out, left = radial - lift * sin, side + sides[j] * side_step
-        px = _single(length * along_x, recipe & PRODUCTS) + _single(out * c - left * s, recipe & OFFSETS)
-        py = _single(length * along_y, recipe & PRODUCTS) + _single(out * s + left * c, recipe & OFFSETS)
-        pz = _single(r * sin, recipe & PRODUCTS) + (height + lift * cos)
+        length = r if float32_rounding & DIRECTION_FIRST else _single(r * cos, float32_rounding & HORIZONTAL)
+        along_x = _single(cos * c, float32_rounding & DIRECTION) if float32_rounding & DIRECTION_FIRST else c
+        along_y = _single(cos * s, float32_rounding & DIRECTION) if float32_rounding & DIRECTION_FIRST else s
+        lift = vertical_deviations[j] * lift_step
+        out, left = radial - lift * sin, side + lateral_deviations[j] * side_step
+        px = _single(length * along_x, float32_rounding & PRODUCTS) + _single(
+            out * c - left * s, float32_rounding & OFFSETS
+        )
+        py = _single(length * along_y, float32_rounding & PRODUCTS) + _single(
+            out * s + left * c, float32_rounding & OFFSETS
+        )
+        pz = _single(r * sin, float32_rounding & PRODUCTS) + (height + lift * cos)
         x[j] = px if mask[j] else 0 * c
         y[j] = py if mask[j] else 0 * s
         z[j] = pz if mask[j] else 0 * sin
@@ -89,35 +95,51 @@ def _cast(
 
     `firings` is the table twice over, and a row's part begins at its start.
     """
-    mask, ranges, turns, sides, lifts = planes
+    mask, ranges, turns, lateral_deviations, vertical_deviations = planes
     for i in range(len(mask)):
         row = i % len(lasers)
-        lines = (mask[i], ranges[i], turns[i % len(turns)], sides[i % len(sides)], lifts[i % len(lifts)])
+        lines = (
+            mask[i],
+            ranges[i],
+            turns[i % len(turns)],
+            lateral_deviations[i % len(lateral_deviations)],
+            vertical_deviations[i % len(vertical_deviations)],
+        )
         _cast_row(lasers[row], scalars, switches, firings[starts[row] :], lines, (xyz[0, i], xyz[1, i], xyz[2, i]))
 
 
-def cast(model: Model, cells: Cells, ranges: np.ndarray) -> np.ndarray:
+def cast(model: Calibration, cells: Cells, ranges: np.ndarray) -> np.ndarray:
     """Every cell's point, as (3, cells) in the sensor's frame."""
     columns = len(cells.firings)
-    given = (cells.mask, ranges, cells.turns, cells.sides, cells.lifts)
+    given = (cells.mask, ranges, cells.turns, cells.lateral_deviations, cells.vertical_deviations)
     zeros = np.zeros(columns, np.int32)
-    mask, ranges, turns, sides, lifts = ((zeros if plane is None else plane).reshape(-1, columns) for plane in given)
-    steps = (cells.stride, cells.centre, model.range_unit, model.turn, model.degrees)
+    mask, ranges, turns, lateral_deviations, vertical_deviations = (
+        (zeros if plane is None else plane).reshape(-1, columns) for plane in given
+    )
+    steps = (cells.stride, cells.centre, model.range_unit, model.azimuth_steps, model.degrees)
     scalars = np.array([*steps, cells.side_step, cells.lift_step])
-    switches = (int(model.recipe), model.axes)
+    switches = (int(model.float32_rounding), model.axes)
     xyz = np.empty((3, *mask.shape))
     firings, starts = np.tile(cells.firings.astype(np.float64), 2), -model.staggers % columns
-    _cast(model.lasers.T.copy(), scalars, switches, firings, starts, (mask, ranges, turns, sides, lifts), xyz)
+    _cast(
+        model.lasers.T.copy(),
+        scalars,
+        switches,
+        firings,
+        starts,
+        (mask, ranges, turns, lateral_deviations, vertical_deviations),
+        xyz,
+    )
     return xyz.reshape(3, -1)
 
 
 @dataclass(frozen=True, eq=False)
-class Located:
+class SphericalPoints:
     """Points on their lasers' cones, unrounded."""
 
     ranges: np.ndarray  # range units
     azimuths: np.ndarray  # the firing's, in steps
-    lifts: np.ndarray  # metres above the cone
+    vertical_deviations: np.ndarray  # metres above the cone
 
 
 @kernel
@@ -131,7 +153,7 @@ def _locate(
     for start in range(0, len(rows), BLOCK):
         stop = start + BLOCK
         block, x, y, z = rows[start:stop], xyz[0, start:stop], xyz[1, start:stop], xyz[2, start:stop]
-        ranges, azimuths, lifts = out[0, start:stop], out[1, start:stop], out[2, start:stop]
+        ranges, azimuths, vertical_deviations = out[0, start:stop], out[1, start:stop], out[2, start:stop]
         changes = 0
         for i in range(len(block)):
             changes += block[i] != block[0]
@@ -148,15 +170,15 @@ def _locate(
         for i in range(len(block)):
             forward, up = ranges[i], z[i] - height[i]
             ranges[i] = (forward * cos[i] + up * sin[i]) * per_metre - offset[i]
-            lifts[i] = up * cos[i] - forward * sin[i]
+            vertical_deviations[i] = up * cos[i] - forward * sin[i]
 
 
-def locate(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Located:
-    per_radian = model.handedness * model.turn / (2 * math.pi)
+def locate(model: Calibration, xyz: np.ndarray, rows: np.ndarray) -> SphericalPoints:
+    per_radian = model.handedness * model.azimuth_steps / (2 * math.pi)
     scalars = np.array([1 / model.range_unit, per_radian, per_radian * (model.axes & 3) * (math.pi / 2)])
     out = np.empty((3, len(rows)))
     _locate(xyz, rows, np.ascontiguousarray(model.lasers), scalars, np.empty((CONSTANTS, BLOCK)), out)
-    return Located(*out)
+    return SphericalPoints(*out)
 
 
 @kernel
@@ -194,7 +216,7 @@ def _nearest_cones(xyz: np.ndarray, cones: np.ndarray, reach: float, follower: n
                 run[i], follower[previous], previous = row, row, row
 
 
-def cones_of(model: Model) -> np.ndarray:
+def cones_of(model: Calibration) -> np.ndarray:
     slopes = model.lasers[SIN] / model.lasers[COS]
     return np.array([slopes, model.lasers[HEIGHT] - model.lasers[RADIAL] * slopes])
 

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from lpcm_core.contracts import HOLE
-from lpcm_core.jit import i32, inline, kernel, u32
+from lpcm_core.kit.jit import i32, inline, kernel, u32
 
 from ...trigonometry import atan2
-from .model import COS, OFFSET, PHASE, RADIAL, SIDE, Model
+from .calibration import COS, OFFSET, PHASE, RADIAL, SIDE, Calibration
 from .rays import Cells, cast, cones_of
 
 FAR = 1e6  # metres: stands for nothing there
@@ -119,7 +119,7 @@ def _sample(met: np.ndarray, places: np.ndarray, terms: np.ndarray, ranges: np.n
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    model: Model
+    model: Calibration
     cells: Cells
 
     @property
@@ -128,19 +128,21 @@ class Surface:
 
     def points(self, ranges: np.ndarray) -> np.ndarray:
         cells = Cells(np.ones_like(self.cells.mask[:1]), self.cells.firings, self.cells.stride, self.cells.centre)
-        xyz = cast(replace(self.model, recipe=type(self.model.recipe)(0)), cells, ranges).reshape(3, *ranges.shape)
+        xyz = cast(replace(self.model, float32_rounding=type(self.model.float32_rounding)(0)), cells, ranges).reshape(
+            3, *ranges.shape
+        )
         np.copyto(xyz, np.nan, where=~self.cells.mask[0])
         return xyz
 
     @cached_property
     def _bins(self) -> int:
         span = int(np.abs(np.diff(self.cells.firings.astype(np.int64))).sum())
-        return min(max(self.model.turn * (len(self.cells.firings) - 1) // max(span, 1), 64), MOST_BINS)
+        return min(max(self.model.azimuth_steps * (len(self.cells.firings) - 1) // max(span, 1), 64), MOST_BINS)
 
     @cached_property
     def _targets(self) -> tuple[np.ndarray, np.ndarray]:
         model, lasers, bins = self.model, self.model.lasers, self._bins
-        places = (model.by_row(self.cells.firings) + lasers[PHASE, :, None]) * (bins / model.turn)
+        places = (model.by_row(self.cells.firings) + lasers[PHASE, :, None]) * (bins / model.azimuth_steps)
         places -= bins * np.floor(places / bins)
         with np.errstate(all="ignore"):
             parallax = lasers[SIDE] * (model.handedness * bins / (2 * math.pi))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lpcm_core.jit import i32, kernel
+from lpcm_core.kit.jit import i32, kernel
 
 WINDOW = 1024  # points among which the nearest is sought
 BITS = 21  # of each axis, so that a key fits 63 bits

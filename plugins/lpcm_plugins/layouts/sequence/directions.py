@@ -6,7 +6,7 @@ A Kalman filter follows the direction, so that far points, whose direction is th
 
 import numpy as np
 
-from lpcm_core.jit import i32, i64, inline, kernel
+from lpcm_core.kit.jit import i32, i64, inline, kernel
 
 FACES, SKIPS = 6, 16  # a cell's second plane holds face + FACES * the number of points that the beam skipped
 MOST_STIFFNESS = 63

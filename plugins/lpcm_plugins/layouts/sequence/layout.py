@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from lpcm_core import limits
 from lpcm_core.contracts import Cloud, Grid, Placement, Role
 from lpcm_core.errors import require
-from lpcm_core.lattice import Lattice, sample_of
-from lpcm_core.moving import at_cells, scatter
+from lpcm_core.kit import limits
+from lpcm_core.kit.lattice import Lattice, sample_of
+from lpcm_core.kit.moving import at_cells, scatter
+from lpcm_core.kit.wire import Packer
 from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
-from lpcm_core.wire import Packer
 
 from .curve import curve_order
 from .directions import MOST_STIFFNESS, from_directions, to_directions

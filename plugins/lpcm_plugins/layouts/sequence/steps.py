@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lpcm_core.contracts import Cloud
-from lpcm_core.lattice import Lattice, find_lattice, sample_of
+from lpcm_core.kit.lattice import Lattice, find_lattice, sample_of
 
 FINEST, COARSEST = 1e-90, 1e90
 DETAIL = 16  # steps in a typical move from one point to the next; corrections carry what is finer, at no loss

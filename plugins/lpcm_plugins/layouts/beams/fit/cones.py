@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lpcm_core.jit import kernel
+from lpcm_core.kit.jit import kernel
 
-from ..motion import Clock, Motion, unmounted
-from ..tracking import cone_errors, jacobian, robust_weights, solve
+from ..encoder.tracking import cone_errors, jacobian, robust_weights, solve
+from ..motion import Motion, TimeSource, unmounted
 
 
 @kernel
@@ -65,7 +65,7 @@ class Cones:
 
     def measured(self, xyz: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         xyz = unmounted(xyz, self.mount)
-        return self.motion.undone(xyz, moments) if self.motion else (xyz, moments)
+        return self.motion.deskew(xyz, moments) if self.motion else (xyz, moments)
 
 
 def still_cones(xyz: np.ndarray, rows: np.ndarray, count: int, rounds: int = 5) -> Cones:
@@ -76,7 +76,7 @@ def still_cones(xyz: np.ndarray, rows: np.ndarray, count: int, rounds: int = 5) 
 def rotation_of(vector: np.ndarray) -> np.ndarray:
     terms = np.zeros((2, 6))
     terms[1, :3] = vector / 16  # the series hold for small angles
-    return np.linalg.matrix_power(Motion(Clock.FIRING_NUMBER, terms).applied(np.eye(3), np.zeros(3)), 16)
+    return np.linalg.matrix_power(Motion(TimeSource.FIRING_NUMBER, terms).applied(np.eye(3), np.zeros(3)), 16)
 
 
 def remounted(mount: np.ndarray, change: np.ndarray) -> np.ndarray:
@@ -87,8 +87,10 @@ def remounted(mount: np.ndarray, change: np.ndarray) -> np.ndarray:
 def tilted_towards(axis: np.ndarray) -> np.ndarray:
     """The least rotation that lays the z axis along a line."""
     axis = axis * np.sign(axis[np.abs(axis).argmax()])
-    turn = np.cross([0, 0, 1], axis)
-    return rotation_of(turn * np.arctan2(np.linalg.norm(turn), axis[2]) / (np.linalg.norm(turn) + 1e-30))
+    azimuth_steps = np.cross([0, 0, 1], axis)
+    return rotation_of(
+        azimuth_steps * np.arctan2(np.linalg.norm(azimuth_steps), axis[2]) / (np.linalg.norm(azimuth_steps) + 1e-30)
+    )
 
 
 def upright_mount(xyz: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
@@ -120,7 +122,7 @@ def moving_cones(start: Cones, xyz: np.ndarray, rows: np.ndarray, moments: np.nd
         errors = errors - change[free] @ columns
         if not np.abs(change).max() < 50:
             break
-        motion = fit.motion and Motion(fit.motion.clock, fit.motion.terms + np.array([change[:6], np.zeros(6)]))
+        motion = fit.motion and Motion(fit.motion.time_source, fit.motion.terms + np.array([change[:6], np.zeros(6)]))
         fit = replace(fit, motion=motion, mount=None if fit.mount is None else remounted(fit.mount, change[6:]))
         measured, now = fit.measured(xyz, moments)
         if step > 2 and np.abs(change).max() < 0.05 * np.median(np.abs(errors)):

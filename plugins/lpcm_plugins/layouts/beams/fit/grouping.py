@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lpcm_core.contracts import Cloud
-from lpcm_core.lattice import sample_of
+from lpcm_core.kit.lattice import sample_of
 
-from ..labels import Guess, returns_of
-from ..motion import Clock, Motion, unmounted
-from ..placing import field_moments, first_moments, tracked_sample
+from ..encoder.labels import Guess, returns_of
+from ..encoder.placing import field_moments, first_moments, tracked_sample
+from ..motion import Motion, TimeSource, unmounted
 from .cones import Cones, moving_cones, still_cones, upright_mount
 from .lasers import MOST_LASERS, by_elevation, guesses, spin_of, time_field
 from .lattices import by_row, find_decimals
@@ -75,19 +75,25 @@ def _moved(lasers: Lasers, cloud: Cloud, sharp: float) -> Lasers:
     sample = tracked_sample(cloud.xyz, lasers.rows, CONE_POINTS)
     points, rows = cloud.xyz.take(sample, axis=1), lasers.rows[sample]
     timed, field = np.mean(np.diff(lasers.rows[lasers.rows >= 0]) != 0) > 0.2, time_field(cloud, lasers.guess)
-    clocks = [Clock.POINT_AZIMUTH] + [Clock.STORED] * bool(field) + [Clock.FIRING_AZIMUTH] * bool(timed)
-    tries = [(False, clock) for clock in clocks] * (lasers.fit.mount is None)
+    clocks = [TimeSource.POINT_AZIMUTH] + [TimeSource.STORED] * bool(field) + [TimeSource.FIRING_AZIMUTH] * bool(timed)
+    tries = [(False, time_source) for time_source in clocks] * (lasers.fit.mount is None)
     best, mount = lasers, lasers.fit.mount
-    for mounted, clock in [*tries, (True, Clock.NONE), *((True, clock) for clock in clocks[int(timed) :])]:
+    for mounted, time_source in [
+        *tries,
+        (True, TimeSource.NONE),
+        *((True, time_source) for time_source in clocks[int(timed) :]),
+    ]:
         if best.fit.noise <= sharp:
             break
         if mounted and mount is None:
             mount = upright_mount(points, rows, lasers.count)
         xyz = unmounted(cloud.xyz, mount)
         spin = spin_of(np.compress(lasers.rows >= 0, xyz, axis=1))
-        stored = clock == Clock.STORED
-        moments = field_moments(cloud, field) if stored else first_moments(xyz, lasers.rows, clock or clocks[0], spin)
-        motion = Motion(clock, np.zeros((2, 6))) if clock else None
+        stored = time_source == TimeSource.STORED
+        moments = (
+            field_moments(cloud, field) if stored else first_moments(xyz, lasers.rows, time_source or clocks[0], spin)
+        )
+        motion = Motion(time_source, np.zeros((2, 6))) if time_source else None
         fit = moving_cones(replace(lasers.fit, mount=mount, motion=motion), points, rows, moments[sample])
         mount = fit.mount
         if fit.noise < 0.75 * best.fit.noise:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lpcm_core import limits
 from lpcm_core.contracts import Cloud
-from lpcm_core.lattice import sample_of
+from lpcm_core.kit import limits
+from lpcm_core.kit.lattice import sample_of
 
-from ..labels import ByField, ByIndex, ByRuns, Guess
+from ..encoder.labels import ByField, ByIndex, ByRuns, Guess
 from ..motion import azimuth_turns
 
 MOST_LASERS = limits.GRID_ROWS // 2

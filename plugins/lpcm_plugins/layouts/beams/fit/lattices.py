@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lpcm_core.lattice import sample_of
+from lpcm_core.kit.lattice import sample_of
 
-from ..model import COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model
+from ..calibration import COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Calibration
+from ..encoder.tracking import robust_weights
 from ..rays import locate
-from ..tracking import robust_weights
 from .cones import lines
 
 COHERENT = 0.3  # the least coherence that counts as a lattice
@@ -53,9 +53,9 @@ def find_turn(xyz: np.ndarray, rows: np.ndarray, moving: bool) -> tuple[int, flo
         return peak, 1.0
     before, at, after = coherence[peak - 1 : peak + 2]
     seen = (peak + 0.5 * (before - after) / (before - 2 * at + after - 1e-9)) / padding
-    turn = int(ROUND_TURNS[np.abs(ROUND_TURNS - seen).argmin()])
-    turn = turn if abs(turn / seen - 1) < 0.02 else round(seen)
-    return turn, turn / seen
+    azimuth_steps = int(ROUND_TURNS[np.abs(ROUND_TURNS - seen).argmin()])
+    azimuth_steps = azimuth_steps if abs(azimuth_steps / seen - 1) < 0.02 else round(seen)
+    return azimuth_steps, azimuth_steps / seen
 
 
 def _phases(rows: np.ndarray, count: int, steps: np.ndarray) -> tuple[np.ndarray, float]:
@@ -79,30 +79,37 @@ def _side(levers: np.ndarray, angles: np.ndarray) -> float:
     for lag in (1, 5, 20, len(order) // 2):
         run, rise = levers[lag:] - levers[:-lag], angles[lag:] - angles[:-lag]
         spacing = max(0.5 / (float(np.quantile(run, 0.8)) + 1e-9), reach / 200)
-        sides = side + np.arange(-(count := int(reach / spacing)), count + 1) * spacing
-        coherence = np.cos((rise - sides[:, None] * run).astype(np.float32)).mean(axis=1)
+        lateral_deviations = side + np.arange(-(count := int(reach / spacing)), count + 1) * spacing
+        coherence = np.cos((rise - lateral_deviations[:, None] * run).astype(np.float32)).mean(axis=1)
         if coherence.max() > 0.25:
-            side, reach = sides[(coherence - 0.3 * np.abs(sides)).argmax()], min(reach, 6 * spacing)
+            side, reach = (
+                lateral_deviations[(coherence - 0.3 * np.abs(lateral_deviations)).argmax()],
+                min(reach, 6 * spacing),
+            )
     spacing = max(0.5 / (float(np.quantile(levers, 0.9)) + 1e-9), WIDEST_SIDE / 200)  # noise can mislead those steps
-    sides = np.append(side, np.arange(-(count := int(WIDEST_SIDE / spacing)), count + 1) * spacing)
-    turned = (angles - sides[:, None] * levers).astype(np.float32)
+    lateral_deviations = np.append(side, np.arange(-(count := int(WIDEST_SIDE / spacing)), count + 1) * spacing)
+    turned = (angles - lateral_deviations[:, None] * levers).astype(np.float32)
     return float(
-        sides[(np.hypot(np.cos(turned).mean(axis=1), np.sin(turned).mean(axis=1)) - 0.3 * np.abs(sides)).argmax()]
+        lateral_deviations[
+            (
+                np.hypot(np.cos(turned).mean(axis=1), np.sin(turned).mean(axis=1)) - 0.3 * np.abs(lateral_deviations)
+            ).argmax()
+        ]
     )
 
 
-def with_azimuths(model: Model, xyz: np.ndarray, rows: np.ndarray, noise: float) -> Model | None:
+def with_azimuths(model: Calibration, xyz: np.ndarray, rows: np.ndarray, noise: float) -> Calibration | None:
     """The model with each laser's side offset and phase, if those put the points on its azimuth steps."""
     lasers, flat = model.lasers.copy(), np.hypot(xyz[0], xyz[1])
     steps = locate(model, xyz, rows).azimuths
     lasers[PHASE], coherence = _phases(rows, model.rows, steps)
     if coherence < 0.97:
         sample = by_row(rows, model.rows, 160)
-        lasers[SIDE] = [_side(model.turn / flat[own], 2 * math.pi * (steps[own] % 1)) for own in sample]
+        lasers[SIDE] = [_side(model.azimuth_steps / flat[own], 2 * math.pi * (steps[own] % 1)) for own in sample]
         lasers[PHASE] = 0
         lasers[PHASE], coherence = _phases(rows, model.rows, locate(replace(model, lasers=lasers), xyz, rows).azimuths)
     steps = locate(model := replace(model, lasers=lasers), xyz, rows).azimuths
-    sideways = np.median(np.abs(steps - np.rint(steps)) * flat) * 2 * math.pi / model.turn
+    sideways = np.median(np.abs(steps - np.rint(steps)) * flat) * 2 * math.pi / model.azimuth_steps
     return model if coherence > 0.6 and sideways < 5 * noise + 3e-4 else None
 
 
@@ -112,7 +119,7 @@ def rounded_step(value: float, tolerance: float = 1e-3) -> float:
     return next((near for near in short if abs(near / value - 1) < tolerance), value)
 
 
-def find_range_step(model: Model, xyz: np.ndarray, rows: np.ndarray) -> float:
+def find_range_step(model: Calibration, xyz: np.ndarray, rows: np.ndarray) -> float:
     """In metres, or 0. The model comes with a range unit of one metre."""
     ranges, order = locate(model, xyz, rows).ranges, np.argsort(rows, kind="stable")
     # Points far apart give differences that noise cannot mimic; neighbours share whatever the motion has wrong.
@@ -138,18 +145,18 @@ def _period(differences: np.ndarray, least: float) -> float:
     return step if FINEST_RANGE < step < COARSEST_RANGE else 0.0
 
 
-def best_yaw(turn: int, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> float:
+def best_yaw(azimuth_steps: int, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> float:
     """The change of a motion's yaw rate that best lines each laser's azimuths up."""
-    steps, drift = np.arctan2(xyz[1], xyz[0]) * turn / (2 * math.pi) % 1, 0.0
+    steps, drift = np.arctan2(xyz[1], xyz[0]) * azimuth_steps / (2 * math.pi) % 1, 0.0
     members = (rows[:, None] == np.unique(rows)).astype(np.complex64)
     for spacing in (1 / 8, 1 / 256):
         drifts = drift + np.arange(-32, 33) * spacing
         waves = np.exp(2j * math.pi * (steps - drifts[:, None] * moments).astype(np.float32))
         drift = drifts[np.abs(waves @ members).sum(axis=1).argmax()]
-    return float(drift * 2 * math.pi / turn)
+    return float(drift * 2 * math.pi / azimuth_steps)
 
 
-def best_slide(model: Model, step: float, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
+def best_slide(model: Calibration, step: float, xyz: np.ndarray, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
     """The change of a motion's speed along x and y, which the cones leave loose, that best lines the ranges up."""
     angles = (2 * math.pi * (locate(model, xyz, rows).ranges / step % 1)).astype(np.float32)
     slides, reach = (
@@ -162,7 +169,7 @@ def best_slide(model: Model, step: float, xyz: np.ndarray, rows: np.ndarray, mom
     return step * slides[list(np.unravel_index(np.argmax(coherence), (len(slides),) * 2))]
 
 
-def with_ranges(model: Model, step: float, xyz: np.ndarray, rows: np.ndarray) -> Model:
+def with_ranges(model: Calibration, step: float, xyz: np.ndarray, rows: np.ndarray) -> Calibration:
     """The model with a range step and each laser's offset, if the points keep to that step."""
     ranges = locate(model, xyz, rows).ranges
     candidates = [(_phases(rows, model.rows, ranges / size), size) for size in (rounded_step(step), step)]
@@ -174,7 +181,7 @@ def with_ranges(model: Model, step: float, xyz: np.ndarray, rows: np.ndarray) ->
     return replace(model, lasers=lasers, range_unit=step, range_stride=1)
 
 
-def _weights(errors: np.ndarray, model: Model, scale: np.ndarray, sharpen: bool) -> np.ndarray:
+def _weights(errors: np.ndarray, model: Calibration, scale: np.ndarray, sharpen: bool) -> np.ndarray:
     if not model.decimals:
         return robust_weights(errors / scale) / scale**2
     size = np.abs(errors) * model.decimals
@@ -192,11 +199,11 @@ def _normalise(fits: list[np.ndarray], rows: np.ndarray, ranges: np.ndarray, wei
         fit += [-excess, excess * middle]
 
 
-def polished(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
+def polished(model: Calibration, xyz: np.ndarray, rows: np.ndarray) -> Calibration:
     """Least squares on every laser's constants, with each point held at its nearest place on both lattices."""
     located, count = locate(model, xyz, rows), model.rows
     ranges = (np.rint(located.ranges) + model.lasers[OFFSET, rows]) * model.range_unit
-    angles = (np.rint(located.azimuths) + model.lasers[PHASE, rows]) * (2 * math.pi / model.turn)
+    angles = (np.rint(located.azimuths) + model.lasers[PHASE, rows]) * (2 * math.pi / model.azimuth_steps)
     cos, sin, scale = np.cos(angles), np.sin(angles), np.abs(ranges) + 0.5
     lasers = model.lasers.copy()
     seen = np.array([xyz[0] * cos + xyz[1] * sin, xyz[1] * cos - xyz[0] * sin, xyz[2]])
@@ -218,7 +225,7 @@ def polished(model: Model, xyz: np.ndarray, rows: np.ndarray) -> Model:
         _normalise(fits, rows, ranges, along + wz)
     (lasers[COS], lasers[RADIAL]), (drift, side), (lasers[SIN], lasers[HEIGHT]) = fits
     swing = np.arctan2(drift, lasers[COS])
-    lasers[PHASE] += swing * model.turn / (2 * math.pi)
+    lasers[PHASE] += swing * model.azimuth_steps / (2 * math.pi)
     lasers[SIDE] = side - swing * lasers[RADIAL]
     return replace(model, lasers=lasers)
 

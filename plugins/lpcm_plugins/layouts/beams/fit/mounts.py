@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lpcm_core.jit import kernel
-from lpcm_core.lattice import sample_of
+from lpcm_core.kit.jit import kernel
+from lpcm_core.kit.lattice import sample_of
 
-from ..tracking import solve
+from ..encoder.tracking import solve
 from .cones import remounted, tilted_towards
 
 SAMPLE, SPAN, PAIRS = 2000, 300, 800

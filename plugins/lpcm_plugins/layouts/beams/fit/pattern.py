@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..firings import Key, Keying, find_firings, is_organised, mean_azimuths, organised
-from ..model import PHASE, SIDE, Model
+from ..calibration import PHASE, SIDE, Calibration
+from ..encoder.firings import Key, Keying, find_firings, is_organised, mean_azimuths, organised
 from ..rays import locate
 from .cones import lines, medians
 
 ECHOES = ((1, 1), (2, 1), (1, 2), (3, 1), (1, 3))
 
 
-def _wrapped(steps: np.ndarray, turn: int) -> np.ndarray:
-    return steps - turn * np.rint(steps / turn)
+def _wrapped(steps: np.ndarray, azimuth_steps: int) -> np.ndarray:
+    return steps - azimuth_steps * np.rint(steps / azimuth_steps)
 
 
 def _cycle(rows: np.ndarray) -> list[int]:
@@ -74,7 +74,7 @@ def _sequence(rows: np.ndarray, count: int) -> tuple[np.ndarray, tuple[int, ...]
     return np.array(sequence, np.int32), tuple(map(len, groups))
 
 
-def _as_organised(model: Model, rows: np.ndarray, spin: int) -> Iterator[tuple[Model, Keying]]:
+def _as_organised(model: Calibration, rows: np.ndarray, spin: int) -> Iterator[tuple[Calibration, Keying]]:
     """The orders of an organised cloud in which each point's laser follows from its index."""
     count = model.rows
     for echoes, group in itertools.product(ECHOES, (count, 1)):
@@ -97,12 +97,14 @@ def _commonest(values: np.ndarray, on_steps: bool) -> float:
     return float(distinct[sizes.argmax()] if on_steps and sizes.max() > len(values) / 4 else np.median(values))
 
 
-def _chained(model: Model, rows: np.ndarray, azimuths: np.ndarray, on_steps: bool) -> tuple[np.ndarray, np.ndarray]:
+def _chained(
+    model: Calibration, rows: np.ndarray, azimuths: np.ndarray, on_steps: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """A sequence in which each group starts with a firing, and each laser's azimuth beyond its group's first."""
     sequence, shifts = [group.copy() for group in model.grouped()], np.zeros(model.rows)
     if max(model.groups) == 1:
         return model.sequence, shifts
-    steps, pairs = _wrapped(np.diff(azimuths), model.turn), rows[:-1].astype(np.int64) * model.rows + rows[1:]
+    steps, pairs = _wrapped(np.diff(azimuths), model.azimuth_steps), rows[:-1].astype(np.int64) * model.rows + rows[1:]
     order = np.argsort(pairs)
     steps, pairs = steps[order], pairs[order]
 
@@ -120,29 +122,29 @@ def _chained(model: Model, rows: np.ndarray, azimuths: np.ndarray, on_steps: boo
     return np.concatenate(sequence), shifts
 
 
-def _aligned(model: Model, rows: np.ndarray, azimuths: np.ndarray) -> np.ndarray:
+def _aligned(model: Calibration, rows: np.ndarray, azimuths: np.ndarray) -> np.ndarray:
     """For each laser, the shift that lays its group's azimuths over those of the other groups."""
     groups = np.repeat(np.arange(len(model.groups)), model.groups)[np.argsort(model.sequence)]
-    used = np.zeros((groups.max() + 1, model.turn), np.float32)
-    used[groups[rows], np.rint(azimuths).astype(np.int64) % model.turn] = 1
+    used = np.zeros((groups.max() + 1, model.azimuth_steps), np.float32)
+    used[groups[rows], np.rint(azimuths).astype(np.int64) % model.azimuth_steps] = 1
     spectra, fullest = np.fft.rfft(used), np.argsort(-used.sum(axis=1))
-    lags = np.arange(-(model.turn // 16), model.turn // 16 + 1)
+    lags = np.arange(-(model.azimuth_steps // 16), model.azimuth_steps // 16 + 1)
     shifts, firings = np.zeros(len(used)), used[fullest[0]].copy()
     for group in fullest[1:]:
-        overlaps = np.fft.irfft(spectra[group] * np.fft.rfft(firings > 0).conj(), model.turn)[lags]
-        shifts[group] = lags[(np.rint(overlaps) - np.abs(lags) / model.turn).argmax()]
+        overlaps = np.fft.irfft(spectra[group] * np.fft.rfft(firings > 0).conj(), model.azimuth_steps)[lags]
+        shifts[group] = lags[(np.rint(overlaps) - np.abs(lags) / model.azimuth_steps).argmax()]
         firings += np.roll(used[group], -int(shifts[group]))
-    return shifts[groups] if np.count_nonzero(firings) < 0.95 * model.turn else 0 * shifts[groups]
+    return shifts[groups] if np.count_nonzero(firings) < 0.95 * model.azimuth_steps else 0 * shifts[groups]
 
 
-def _shifted(model: Model, shifts: np.ndarray, sides: np.ndarray | float = 0.0) -> Model:
+def _shifted(model: Calibration, shifts: np.ndarray, lateral_deviations: np.ndarray | float = 0.0) -> Calibration:
     lasers = model.lasers.copy()
     lasers[PHASE] += shifts
-    lasers[SIDE] += sides
+    lasers[SIDE] += lateral_deviations
     return replace(model, lasers=lasers)
 
 
-def _settled(model: Model, keying: Keying, xyz: np.ndarray, rows: np.ndarray, on_steps: bool) -> Model:
+def _settled(model: Calibration, keying: Keying, xyz: np.ndarray, rows: np.ndarray, on_steps: bool) -> Calibration:
     """The model with phases that bring each laser nearest to its firing, and staggers that line rows up by azimuth."""
     on_rays = np.flatnonzero(rows >= 0)
     own, flat = rows[on_rays], np.hypot(xyz[0], xyz[1])[on_rays]
@@ -151,32 +153,36 @@ def _settled(model: Model, keying: Keying, xyz: np.ndarray, rows: np.ndarray, on
         located = locate(model, xyz, rows)
         firings = find_firings(model, keying, rows, located.azimuths, located.ranges)
         numbers = np.where(rows < 0, -1, firings.numbers).astype(np.int32)
-        means = mean_azimuths(numbers, len(firings.azimuths), located.azimuths, located.ranges, model.turn)
-        beyond = _wrapped(located.azimuths[on_rays] - means[numbers[on_rays]], model.turn)
+        means = mean_azimuths(numbers, len(firings.azimuths), located.azimuths, located.ranges, model.azimuth_steps)
+        beyond = _wrapped(located.azimuths[on_rays] - means[numbers[on_rays]], model.azimuth_steps)
         middle = medians(own, model.rows, beyond)
         if on_steps:
             model = _shifted(model, np.rint(middle - middle[model.sequence[0]]))
         else:
             beyond -= middle[own]
             weights = np.minimum(flat, 10) ** 2 / (1 + (beyond / (4 * np.median(np.abs(beyond)) + 1e-6)) ** 2) ** 2
-            shifts, sides = lines(own, model.rows, flat, beyond * flat, weights)
-            sides = (sides * model.handedness * 2 * np.pi / model.turn).clip(-0.05, 0.05)
-            model = _shifted(model, middle + shifts, sides)
+            shifts, lateral_deviations = lines(own, model.rows, flat, beyond * flat, weights)
+            lateral_deviations = (lateral_deviations * model.handedness * 2 * np.pi / model.azimuth_steps).clip(
+                -0.05, 0.05
+            )
+            model = _shifted(model, middle + shifts, lateral_deviations)
     located = locate(model, xyz, rows)
     azimuths = find_firings(model, keying, rows, located.azimuths, located.ranges).azimuths
     steps = np.diff(azimuths)
     spacing = steps[np.abs(steps) <= 3 * np.quantile(np.abs(steps), 0.75)].mean() if len(steps) else 0
-    parallax = model.lasers[SIDE] / np.maximum(medians(own, model.rows, flat), 1) * model.turn / (2 * np.pi)
-    ahead = _wrapped(model.lasers[PHASE] + model.handedness * parallax, model.turn)
+    parallax = model.lasers[SIDE] / np.maximum(medians(own, model.rows, flat), 1) * model.azimuth_steps / (2 * np.pi)
+    ahead = _wrapped(model.lasers[PHASE] + model.handedness * parallax, model.azimuth_steps)
     return replace(model, staggers=np.rint(ahead / spacing if abs(spacing) > 1e-3 else 0 * ahead).astype(np.int32))
 
 
-def patterns(model: Model, xyz: np.ndarray, rows: np.ndarray, on_steps: bool) -> Iterator[tuple[Model, Keying]]:
+def patterns(
+    model: Calibration, xyz: np.ndarray, rows: np.ndarray, on_steps: bool
+) -> Iterator[tuple[Calibration, Keying]]:
     """Ways to sort the points into firings. `rows` is -1 for a point on no ray."""
     on_rays = np.flatnonzero(rows >= 0)
     own, azimuths = rows[on_rays], locate(model, xyz, rows).azimuths[on_rays]
     order = np.argsort(own, kind="stable")
-    steps = _wrapped(np.diff(azimuths[order]), model.turn)
+    steps = _wrapped(np.diff(azimuths[order]), model.azimuth_steps)
     steps = steps[np.abs(steps) > 0.5]
     if not len(steps):
         return
@@ -184,10 +190,10 @@ def patterns(model: Model, xyz: np.ndarray, rows: np.ndarray, on_steps: bool) ->
     for ordered, keying in _as_organised(model, rows, spin):
         located, numbers = locate(ordered, xyz, rows), organised(ordered, keying, len(rows))[1]
         first = np.where(rows == np.bincount(own).argmax(), numbers, -1).astype(np.int32)
-        means = mean_azimuths(first, numbers[-1] + 1, located.azimuths, located.ranges, model.turn)
+        means = mean_azimuths(first, numbers[-1] + 1, located.azimuths, located.ranges, model.azimuth_steps)
         if np.mean(np.abs(np.diff(means)) < spacing / 4) > 0.3:
             continue  # its firings repeat, so they are echoes
-        shifts = medians(own, model.rows, _wrapped(azimuths - means[numbers[on_rays]], model.turn))
+        shifts = medians(own, model.rows, _wrapped(azimuths - means[numbers[on_rays]], model.azimuth_steps))
         yield _settled(_shifted(ordered, np.rint(shifts) if on_steps else shifts), keying, xyz, rows, on_steps), keying
         return
     sequence, groups = _sequence(own, model.rows)
@@ -199,7 +205,7 @@ def patterns(model: Model, xyz: np.ndarray, rows: np.ndarray, on_steps: bool) ->
     model = _shifted(model, shifts)
     keyings = [Keying(Key.AZIMUTH, spin, width) for width in {1 if on_steps else 2, max(round(0.6 * spacing), 1)}]
     if on_steps:
-        distinct = len(np.unique(np.rint(azimuths - shifts[own]) % model.turn))
+        distinct = len(np.unique(np.rint(azimuths - shifts[own]) % model.azimuth_steps))
         shared = distinct < 1.3 * np.bincount(own).max() or distinct < 1.3 * np.ptp(azimuths) / spacing
         keyings = [keying for keying in keyings if (keying.width == 1) == shared or len(keyings) == 1]
     else:

@@ -9,15 +9,15 @@ import numpy as np
 
 from lpcm_core.contracts import Cloud
 from lpcm_core.errors import DamagedError
-from lpcm_core.lattice import sample_of
+from lpcm_core.kit.lattice import sample_of
 
-from ..firings import Key, Keying
-from ..labels import ByField, Labeller, returns_of
-from ..model import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Model
-from ..motion import Clock, Motion, unmounted
-from ..placing import Habits, leading_points
+from ..calibration import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Calibration
+from ..encoder.firings import Key, Keying
+from ..encoder.labels import ByField, Labeller, returns_of
+from ..encoder.placing import EncoderProfile, leading_points
+from ..encoder.tracking import YAW_RATE, grid_errors, refined, track
+from ..motion import Motion, TimeSource, unmounted
 from ..rays import cones_of, locate, nearest_cones
-from ..tracking import YAW_RATE, grid_errors, refined, track
 from .cones import still_cones
 from .grouping import CONE_POINTS, FEWEST_POINTS, Lasers, find_lasers, merged, mounted_at, moved_void
 from .lasers import guesses
@@ -33,7 +33,7 @@ from .lattices import (
     with_ranges,
 )
 from .pattern import patterns
-from .recipe import from_apex, with_recipe
+from .rounding import from_apex, with_recipe
 
 LATTICE_POINTS = 40_000
 YAW, SLIDE = slice(YAW_RATE, YAW_RATE + 1), slice(3, 5)  # among the terms of a motion
@@ -47,7 +47,7 @@ def _sample(rows: np.ndarray, usable: np.ndarray, size: int) -> np.ndarray:
     return np.flatnonzero(chosen)
 
 
-def _by_elevation(lasers: Lasers, measured: np.ndarray) -> tuple[Model, Lasers]:
+def _by_elevation(lasers: Lasers, measured: np.ndarray) -> tuple[Calibration, Lasers]:
     """A first model from all of the labelled points, with its rows from the top down."""
     sample = _sample(lasers.rows, lasers.rows >= 0, LATTICE_POINTS // 2)
     slopes, intercepts = still_cones(measured.take(sample, axis=1), lasers.rows[sample], lasers.count).cones
@@ -56,19 +56,19 @@ def _by_elevation(lasers: Lasers, measured: np.ndarray) -> tuple[Model, Lasers]:
     constants = np.zeros((CONSTANTS, lasers.count))
     constants[COS] = 1 / np.hypot(1, slopes[order])
     constants[SIN], constants[HEIGHT] = slopes[order] * constants[COS], intercepts[order]
-    model = Model(constants, 1.0, 0, FREE_TURN, 360 / FREE_TURN, mount=lasers.fit.mount)
+    model = Calibration(constants, 1.0, 0, FREE_TURN, 360 / FREE_TURN, mount=lasers.fit.mount)
     return model, replace(lasers, rows=renumbered[lasers.rows], table=renumbered[lasers.table])
 
 
-def _on_cones(model: Model, measured: np.ndarray, rows: np.ndarray, noise: float, size: int) -> np.ndarray:
-    near = (rows >= 0) & (np.abs(locate(model, measured, rows).lifts) < max(5 * noise, 1e-4))
+def _on_cones(model: Calibration, measured: np.ndarray, rows: np.ndarray, noise: float, size: int) -> np.ndarray:
+    near = (rows >= 0) & (np.abs(locate(model, measured, rows).vertical_deviations) < max(5 * noise, 1e-4))
     return _sample(rows, near, size)
 
 
-def _with_lattices(model: Model, lasers: Lasers, xyz: np.ndarray) -> tuple[Model, Motion | None, bool]:
+def _with_lattices(model: Calibration, lasers: Lasers, xyz: np.ndarray) -> tuple[Calibration, Motion | None, bool]:
     """`xyz` is in the mount's frame. Also returns the refined motion, and whether the azimuths are on steps."""
     motion = lasers.fit.motion
-    measured, moments = motion.undone(xyz, lasers.moments) if motion else (xyz, lasers.moments)
+    measured, moments = motion.deskew(xyz, lasers.moments) if motion else (xyz, lasers.moments)
     sample = _on_cones(model, measured, lasers.rows, lasers.fit.noise, LATTICE_POINTS)
     xyz, measured, rows, moments = (
         xyz.take(sample, axis=1),
@@ -76,20 +76,20 @@ def _with_lattices(model: Model, lasers: Lasers, xyz: np.ndarray) -> tuple[Model
         lasers.rows[sample],
         moments[sample],
     )
-    turn, stretch = find_turn(measured, rows, moving=bool(motion))
+    azimuth_steps, stretch = find_turn(measured, rows, moving=bool(motion))
     few = sample_of(np.arange(len(rows)), CONE_POINTS)
 
     def adjusted(motion: Motion, terms: slice, change: np.ndarray | float) -> tuple[Motion, np.ndarray]:
-        changed = Motion(motion.clock, motion.terms.copy())
+        changed = Motion(motion.time_source, motion.terms.copy())
         changed.terms[0, terms] += change
-        return changed, changed.undone(xyz, moments)[0]
+        return changed, changed.deskew(xyz, moments)[0]
 
-    if turn and motion:
+    if azimuth_steps and motion:
         sweep = np.sign(np.median(np.diff(np.arctan2(measured[1], measured[0])[np.lexsort((moments, rows))])))
         motion, measured = adjusted(motion, YAW, (stretch - 1) * 2 * math.pi * sweep)
-    stepped, turned = None, replace(model, turn=turn or 1, degrees=360 / (turn or 1))
-    if turn and not (stepped := with_azimuths(turned, measured, rows, lasers.fit.noise)) and motion:
-        other, measured_so = adjusted(motion, YAW, best_yaw(turn, measured[:, few], rows[few], moments[few]))
+    stepped, turned = None, replace(model, azimuth_steps=azimuth_steps or 1, degrees=360 / (azimuth_steps or 1))
+    if azimuth_steps and not (stepped := with_azimuths(turned, measured, rows, lasers.fit.noise)) and motion:
+        other, measured_so = adjusted(motion, YAW, best_yaw(azimuth_steps, measured[:, few], rows[few], moments[few]))
         if stepped := with_azimuths(turned, measured_so, rows, lasers.fit.noise):
             motion, measured = other, measured_so
     model = stepped or model
@@ -104,18 +104,18 @@ def _with_lattices(model: Model, lasers: Lasers, xyz: np.ndarray) -> tuple[Model
         assert motion
         model = polished(model, measured, rows)
         motion = track(model, motion, True, xyz.take(few, axis=1), rows[few], moments[few])
-        measured = motion.undone(xyz, moments)[0]
+        measured = motion.deskew(xyz, moments)[0]
     if (decimals := find_decimals(measured)) and motion:
         motion = refined(motion, 6, xyz.take(few, axis=1), moments[few], lambda q: grid_errors(decimals, q), 4, 1e-7)
-        measured = motion.undone(xyz, moments)[0]
+        measured = motion.deskew(xyz, moments)[0]
     return replace(polished(model, measured, rows), decimals=decimals), motion, True
 
 
-def _trimmed(model: Model, precision: float) -> Model:
+def _trimmed(model: Calibration, precision: float) -> Calibration:
     """Drop the bits of the constants that move no point by more than `precision` metres."""
     lasers = model.lasers.copy()
     far = 100.0
-    levers = {COS: far, SIN: far, RADIAL: 1, HEIGHT: 1, SIDE: 1, PHASE: far * 2 * math.pi / model.turn}
+    levers = {COS: far, SIN: far, RADIAL: 1, HEIGHT: 1, SIDE: 1, PHASE: far * 2 * math.pi / model.azimuth_steps}
     for constant, lever in (levers | {OFFSET: model.range_unit}).items():
         quantum = 2.0 ** math.floor(math.log2(precision / lever))
         lasers[constant] = np.rint(lasers[constant] / quantum) * quantum + 0.0
@@ -134,7 +134,7 @@ def _first_sensor(cloud: Cloud, returns: np.ndarray) -> Cloud | None:
     return cloud.subset(slice(leading_points(model, unmounted(cloud.xyz, model.mount), rows)))
 
 
-def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
+def _fit(cloud: Cloud) -> Iterator[tuple[Calibration, EncoderProfile]]:
     if len(cloud) < FEWEST_POINTS:
         return
     returns, origin = returns_of(cloud.xyz), moved_void(cloud.xyz)
@@ -156,19 +156,19 @@ def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
     xyz = unmounted(cloud.xyz, lasers.fit.mount)
     model, lasers = _by_elevation(lasers, lasers.fit.measured(cloud.xyz, lasers.moments)[0])
     model, motion, on_steps = _with_lattices(model, lasers, xyz)
-    measured = motion.undone(xyz, lasers.moments)[0] if motion else xyz
-    noise = float(np.quantile(np.abs(locate(model, measured, lasers.rows).lifts[lasers.rows >= 0]), 0.5))
+    measured = motion.deskew(xyz, lasers.moments)[0] if motion else xyz
+    noise = float(np.quantile(np.abs(locate(model, measured, lasers.rows).vertical_deviations[lasers.rows >= 0]), 0.5))
     labeller = Labeller(lasers.guess, lasers.table) if lasers.guess else None
-    habits = Habits(
+    profile = EncoderProfile(
         Keying(Key.ORDER),
         noise,
         on_steps,
-        motion.clock if motion else Clock.NONE,
+        motion.time_source if motion else TimeSource.NONE,
         labeller,
         lasers.time_field,
         leading and bool(motion),
     )
-    rows = nearest_cones(cones_of(model), measured, habits.reach) if habits.reach < 3e-3 else lasers.rows
+    rows = nearest_cones(cones_of(model), measured, profile.reach) if profile.reach < 3e-3 else lasers.rows
     exact = not cloud.bound and cloud.stored == np.float32 and not (motion or model.decimals) and model.mount is None
     if on_steps and model.range_stride:
         sample = _on_cones(model, measured, rows, noise, 4 * LATTICE_POINTS)
@@ -179,15 +179,17 @@ def _fit(cloud: Cloud) -> Iterator[tuple[Model, Habits]]:
     for ordered, keying in patterns(model, measured, rows, on_steps):
         coarse = 0 if model.decimals or motion else cloud.bound / 30
         model = _trimmed(ordered, 2e-10 if exact and noise < 1e-6 else max(noise / 50, coarse, 1e-9))
-        fitted = replace(habits, keying=keying)
+        fitted = replace(profile, keying=keying)
         clocks = (
-            (Clock.FIRING_AZIMUTH, Clock.FIRING_NUMBER) if fitted.clock == Clock.FIRING_AZIMUTH else (fitted.clock,)
+            (TimeSource.FIRING_AZIMUTH, TimeSource.FIRING_NUMBER)
+            if fitted.time_source == TimeSource.FIRING_AZIMUTH
+            else (fitted.time_source,)
         )
-        for clock in clocks:
-            yield Model.unpack(model.pack()), replace(fitted, clock=clock)
+        for time_source in clocks:
+            yield Calibration.unpack(model.pack()), replace(fitted, time_source=time_source)
 
 
-def fit_sensor(cloud: Cloud) -> list[tuple[Model, Habits]]:
+def fit_sensor(cloud: Cloud) -> list[tuple[Calibration, EncoderProfile]]:
     """Models that may suit the cloud; none if it does not come from a spinning sensor."""
     try:
         with np.errstate(all="ignore"):

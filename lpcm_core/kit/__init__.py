@@ -1,0 +1,1 @@
+"""What plugins may build on, beside the contracts. docs/plugins.md lists it."""

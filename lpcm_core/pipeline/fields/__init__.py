@@ -1,0 +1,1 @@
+"""Every column but x, y and z (spec/fields.md)."""

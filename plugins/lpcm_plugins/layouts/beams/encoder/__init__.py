@@ -1,0 +1,1 @@
+"""From points to cells. A decoder needs none of this."""
