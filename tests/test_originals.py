@@ -152,6 +152,7 @@ NO_SCANS = {
     "field by field": lambda rows: rows.T.copy(),
     "three floats": lambda rows: rows[:, :3].copy(),
     "eight floats": lambda rows: np.hstack([rows, np.abs(rows)]),
+    "weights": lambda rows: np.random.default_rng(0).normal(0, 0.02, 4096).astype("<f4"),
     "a matrix": lambda rows: np.eye(4, dtype="<f4") * 1.2345,
 }
 
@@ -279,3 +280,34 @@ def test_recover_takes_no_record_of_an_attached_archive_even_without_an_index(lp
     save("bad.lpcm", bytes(100) + Path("outer.lpcm").read_bytes()[100 : Reader("outer.lpcm").archive.tail])
     lpcm("recover", "bad.lpcm", "-o", "saved.lpcm", status=3)
     assert [raw(scan.points) for scan in Reader("saved.lpcm")] == [raw(cloud())]
+
+
+def test_an_error_bound_changes_no_array_or_mesh_that_is_not_surely_a_cloud(lpcm):
+    random = np.random.default_rng(0)
+    save("in/mesh.ply", SCAN_FILES["binary.ply"]())
+    np.save("in/K.npy", random.uniform(0, 900, (3, 3)))
+    np.save("in/picture.npy", random.uniform(0, 255, (48, 64, 3)))
+    np.save("in/places.npy", random.uniform(0, 1, (2000, 3)) * [0.01, 0.01, 9] + [48, 11, 500])
+    round_trip(lpcm, "--max-error", "5cm")
+    assert files("out") == files("in")
+
+
+def test_verify_takes_a_part_with_links_that_leave_it(lpcm):
+    save("in/calib/c.yaml", "numbers")
+    save("in/run/0.bin", cloud())
+    save("in/run/1.bin", cloud())
+    Path("in/run/c.yaml").symlink_to("../calib/c.yaml")
+    Path("in/spare/empty").mkdir(parents=True)
+    round_trip(lpcm, "--exclude", "run/1.bin")
+    for part in ("in/run", "in/run/c.yaml", "in/spare"):
+        lpcm("verify", "a.lpcm", "--against", part, "--exclude", "run/1.bin")
+
+
+def test_a_stray_file_among_scans_has_no_row_in_their_poses(lpcm):
+    save("in/a.bin", cloud())
+    save("in/firmware.bin", b"odd")
+    save("in/poses.txt", "1 0 0 7 0 1 0 0 0 0 1 0\n")
+    round_trip(lpcm)
+    assert Reader("a.lpcm").poses[0][0, 3] == 7
+    save("in/poses.txt", "1 0 0")
+    lpcm("encode", "in", "-o", "b.lpcm", "--exclude", "poses.txt")

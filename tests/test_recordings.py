@@ -95,6 +95,14 @@ def test_a_database_takes_its_log_along(lpcm, options):
     assert files("out").keys() == {"drive.db3"} if options else files("out") == before
 
 
+def test_an_old_log_never_stays_beside_a_restored_database(lpcm):
+    lpcm("encode", write_recording("db3", "drive"), "-o", "a.lpcm")
+    save("out/drive.db3-wal", "of another database")
+    assert "drive.db3-wal exists" in lpcm("decode", "a.lpcm", "-o", "out", status=1)
+    lpcm("decode", "a.lpcm", "-o", "out", "--force")
+    assert list(files("out")) == ["drive.db3"]
+
+
 def tracks_of(lpcm, recorded):
     """`recorded` gives the numbers of each file's clouds, which set their times."""
     for name, numbers in recorded.items():
@@ -110,6 +118,11 @@ def tracks_of(lpcm, recorded):
         ({"run_0.bag": [0, 1], "run_1.bag": [2, 3]}, {"/points": 4}),
         ({"r_2026-03-01-10-00-00_0.bag": [0, 1], "r_2026-03-01-10-05-00_1.bag": [2]}, {"/points": 3}),
         ({"robot_1.bag": [0, 1], "robot_2.bag": [0, 1]}, {"robot_1:/points": 2, "robot_2:/points": 2}),
+        ({"robot_1.bag": [0], "robot_2.bag": [100]}, {"robot_1:/points": 1, "robot_2:/points": 1}),
+        (
+            {f"2026-03-01-10-00-0{n}_{n // 2}.bag": [2 * n, 2 * n + 3] for n in range(4)},
+            {"2026-03-01-10-00-00_0:/points": 4, "2026-03-01-10-00-01_0:/points": 4},
+        ),
         ({"run_0.mcap": [0], "run_1.mcap": [9000]}, {"run_0:/points": 1, "run_1:/points": 1}),
         ({"day/a.bag": [0], "day/a.mcap": [1]}, {"day/a.bag:/points": 1, "day/a.mcap:/points": 1}),
         ({"a/x.bag": [0], "b/x.bag": [0]}, {"a:/points": 1, "b:/points": 1}),
@@ -126,6 +139,7 @@ def test_a_topic_that_clashes_with_none_keeps_its_name_and_tracks_may_be_chosen(
     lpcm("decode", "a.lpcm", "-o", "out", "--track", "/rear", "--track", "a:/points")
     assert sorted(files("out")) == ["a_points.bag", "rear.bag"]
     lpcm("verify", "a.lpcm", "--against", "in/b.bag")
+    assert [each["path"] for each in json.loads(lpcm("ls", "b.lpcm", "--json"))] == ["b_points.bag", "rear.bag"]
 
 
 @pytest.mark.parametrize("kind", ["bag", "mcap zstd", "db3"])

@@ -1,4 +1,4 @@
-"""Archives that a release wrote go on opening. They are frozen, and hold synthetic files that the tests can make again."""
+"""Archives that a release wrote go on opening. They are frozen, and hold synthetic files that tests can make again."""
 
 import json
 from pathlib import Path

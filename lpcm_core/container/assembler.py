@@ -37,8 +37,11 @@ class _Copies:
     last: int = 0  # `served` at the last copy
     due: int = 0
     least_gap: int = 0
+    offset: int = 0  # of the last copy, in the file
+    size: int = 0
 
-    def wrote(self, size: int) -> None:
+    def wrote(self, offset: int, size: int) -> None:
+        self.offset, self.size = offset, size
         self.least_gap = max(REPEAT_RATIO * size, LATER_COPY_GAP if self.served else 0)
         self.last = self.served
         self.due = max(self.served + self.least_gap, COPY_GROWTH * self.served)
@@ -65,8 +68,9 @@ class Assembler:
 
     def _put_resource(self, id: int) -> None:
         record = self._resources[id].build()
-        self._index.resources.append((id, record[len(records.SYNC)], self._put(record)))
-        self._resources[id].wrote(len(record))
+        offset = self._put(record)
+        self._index.resources.append((id, record[len(records.SYNC)], offset))
+        self._resources[id].wrote(offset, len(record))
 
     def add_gop(self, gop: CodedGop, resource_record: Callable[[int], bytes]) -> None:
         """Write a GOP, after those of its resources that are new or due again."""
@@ -92,10 +96,18 @@ class Assembler:
         for piece in pieces:
             self._index.add_piece(offset, piece.start, piece.size, piece.path)
 
-    def finish(self) -> None:
-        self._offer_header()
+    def _put_last_copies(self) -> None:
+        """Of the resources whose frames have paid for one, and within a budget of those that lie far back."""
+        end, budget = self.size, self.size // REPEAT_RATIO
         for id, copies in self._resources.items():
             if copies.served - copies.last >= copies.least_gap:
                 self._put_resource(id)
+            elif end - copies.offset >= LATER_COPY_GAP and copies.size <= budget:
+                self._put_resource(id)
+                budget -= copies.size
+
+    def finish(self) -> None:
+        self._offer_header()
+        self._put_last_copies()
         offsets = {"poses": self._put(tables.poses_record(self._index.poses)), "index": self._put(self._index.record())}
         self._put(seal(Type.FOOTER, records.Footer.build(offsets)))

@@ -9,6 +9,8 @@ from lpcm_core.originals.findings import Topic
 from lpcm_core.reader import Reader
 from lpcm_core.storage import Location
 
+from .files.outputs import Output
+
 
 @dataclass(frozen=True)
 class ListedTopic:
@@ -66,9 +68,14 @@ def _without_entries(reader: Reader, covered_tracks: set[str]) -> Iterator[Liste
         name, has_id, _ = attachment.partition("\0")
         size = int(archive.index.pieces["size"][archive.attachments[attachment]].sum(dtype=int))
         yield ListedPath(name, None if has_id else size, not has_id and not is_recovered(archive))
+    has_recordings = any("\0" in attachment for attachment in reader.attachments)
     for track in reader.tracks:
-        if track.name not in covered_tracks and ":" not in track.format:
+        if track.name in covered_tracks:
+            continue
+        if ":" not in track.format:
             yield from (ListedPath(name, None, False) for name in reader.of_track(track.name).names if name)
+        elif not has_recordings:  # only its scans were stored, so it comes back as a new recording
+            yield ListedPath(str(Output.of(track, None).recording_name), None, False)
 
 
 def _is_surely_whole(original: Original, reader: Reader, scans: set[tuple[str, str]]) -> bool:

@@ -11,7 +11,7 @@ from lpcm_core.scans import Scan
 from lpcm_core.schema import flatten
 
 from .casting import cast, in_metres
-from .plausibility import odd_floats
+from .plausibility import odd_extent, odd_floats
 
 KITTI, NUSCENES = "x,y,z,intensity", "x,y,z,intensity,ring"
 ADVICE = "if it is a whole scan, state its fields, as in --bin-fields x,y,z,intensity=u1,time=f8"
@@ -33,10 +33,11 @@ def _usual(name: str) -> str:
     return NUSCENES if name.lower().endswith(".pcd.bin") else KITTI
 
 
-def _check_plausible(rows: np.ndarray, lossy: bool) -> None:
-    if cause := odd_floats(rows):
+def _check_plausible(rows: np.ndarray, source: Input) -> None:
+    must_be_sure = source.lossy and not source.alone
+    if cause := odd_floats(rows) or (must_be_sure and odd_extent(rows[:, :3])):
         raise LpcmError(f"{cause}; {ADVICE}")
-    if lossy and 0 < len(rows) < FEWEST_POINTS_TO_CHANGE:
+    if source.lossy and 0 < len(rows) < FEWEST_POINTS_TO_CHANGE:
         raise LpcmError(f"it is too short to be surely a scan; {ADVICE}")
 
 
@@ -54,7 +55,7 @@ class Bin:
         if not len(data):
             source.warn("it is empty")
         if not self._fields:
-            _check_plausible(data.view("<f4").reshape(-1, record.itemsize // 4), source.lossy)
+            _check_plausible(data.view("<f4").reshape(-1, record.itemsize // 4), source)
         yield Scan(data.view(record), source.name, header=self._fields.encode())
 
     def write(self, scan: Scan, path: Path, max_error: float) -> None:

@@ -14,10 +14,11 @@ from lpcm_core.scans import Scan
 from lpcm_core.schema import AXES, flatten, opaque
 
 from .casting import in_metres
-from .plausibility import odd_sizes
+from .plausibility import odd_extent, odd_sizes
 
 WIDEST_ROW = 32  # wider rows are an image or a table of features
 FEWEST_ROWS = 1000  # of a folder's only array, for it to be a scan
+FEWEST_ROWS_TO_CHANGE = 100  # fewer may as well be a matrix, or a list of boxes
 TABLES = re.compile(r"(?<![a-z])(poses?|imu|gps|gnss|odom\w*|calib\w*|traj\w*)(?![a-z])")
 MATRICES = ((3, 3), (3, 4), (4, 4))
 
@@ -39,7 +40,7 @@ class Npy:
         lone = len(source.siblings) == 1 and len(array) < FEWEST_ROWS if array.ndim else True
         if not array.dtype.names and (not rows or ((table or lone) and not source.alone)):
             raise NoScans(f"an array of {array.dtype} in the shape {array.shape} is not a scan")
-        if source.lossy and not array.dtype.names and (cause := odd_sizes(array.reshape(-1, array.shape[-1])[:, :3])):
+        if source.lossy and not array.dtype.names and (cause := _doubt(array, source.alone)):
             raise NoScans(cause)
         yield Scan(array, source.name, header=_header_of(array, source.path))
 
@@ -53,6 +54,18 @@ class Npy:
             points = points[sorted(offsets, key=offsets.__getitem__)]  # .npy lists fields by offset
         with path.open("wb") as file:
             np.save(SimpleNamespace(write=file.write), points)  # given a real file, numpy misses a full disk
+
+
+def _doubt(array: np.ndarray, is_named: bool) -> str | None:
+    """Why rows of floats are not surely a cloud. An array that the user named by itself needs less proof."""
+    xyz = array[..., :3].reshape(-1, 3)
+    if is_named:
+        return odd_sizes(xyz)
+    if len(xyz) < FEWEST_ROWS_TO_CHANGE:
+        return "it has too few rows to be surely a scan"
+    if array.ndim == 3 and not (xyz < 0).any():
+        return "it has no negative value, so it may be an image"
+    return odd_sizes(xyz) or odd_extent(xyz)
 
 
 def _header_of(array: np.memmap, path: Path) -> bytes:

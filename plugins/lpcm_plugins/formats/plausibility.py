@@ -8,6 +8,7 @@ import numpy as np
 
 FARTHEST_M = 1e7  # map coordinates reach this far
 LEAST_TYPICAL_M = 1e-3  # integers and digits of text, read as floats, are far smaller
+LEAST_EXTENT_M = 2  # of a scene, along two axes
 SAMPLE_FLOATS = 8000
 FEWEST_FLOATS = 420  # for a period to be told from chance
 PERIODS = (1, 3, 4, 5, 6, 7)  # 1 is a file stored field by field
@@ -22,6 +23,15 @@ def odd_sizes(xyz: np.ndarray) -> str | None:
         return "its values are too large for coordinates"
     if len(sizes) and np.median(sizes) < LEAST_TYPICAL_M:
         return "its values are too small for coordinates"
+    return None
+
+
+def odd_extent(xyz: np.ndarray) -> str | None:
+    """Why (N, 3) values that nobody called a scan may be something else, such as weights or latitudes."""
+    sample = xyz[:: max(len(xyz) // SAMPLE_FLOATS, 1)].astype(np.float64)
+    sample = sample[np.isfinite(sample).all(axis=1)]
+    if len(sample) and np.count_nonzero(np.ptp(sample, axis=0) >= LEAST_EXTENT_M) < 2:
+        return "its values lie too close together for it to be surely a scan"
     return None
 
 

@@ -167,6 +167,8 @@ class Ply:
         scan = Scan(points, source.name, header=data[:start], trailer=trailer)
         if source.reorder and (others := self.extras(scan)):
             raise OptionError(f"--reorder would break its {others}")
+        if source.lossy and not source.alone and any(each.name == "face" and each.count for each in elements):
+            raise NoScans("it is a mesh, and only clouds may be changed")
         yield scan
 
     def extras(self, scan: Scan) -> str:

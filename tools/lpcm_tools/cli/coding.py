@@ -64,7 +64,7 @@ def _verdict(
     if lost := [loss for loss, is_given_up in losses.items() if is_given_up]:
         verdict += f", except: {'; '.join(lost)}"
     if count := len(found.against.recompressed):
-        verdict += f". {plural(count, 'compressed file')} will have equal content, and may have other bytes"
+        verdict += f". {plural(count, 'file')} will keep the same content, perhaps in other bytes"
     return printable(verdict)
 
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -89,10 +89,11 @@ def _argoverse_pose(scan: Path) -> np.ndarray | None:
         raise LpcmError(f"{path} does not hold a rotation and a translation") from fault
 
 
-def find_poses(scans: list[Path], stamps: Sequence[int | None]) -> Poses | None:
+def find_poses(scans: list[Path], stamps: Sequence[int | None], is_usable: Callable[[Path], bool]) -> Poses | None:
     folder = scans[0].parent
     official = folder.parent.parent.parent / "poses" / f"{folder.parent.name}.txt"
-    if path := beside(folder, NAMES) or (official if folder.name == "velodyne" and official.is_file() else None):
+    path = beside(folder, NAMES) or (official if folder.name == "velodyne" and official.is_file() else None)
+    if path and is_usable(path):
         try:
             return read_poses(path, scans, stamps, named=False)
         except LpcmError as fault:

@@ -1,5 +1,6 @@
 """Output is written beside its target, synced and renamed, so that a failure leaves nothing and spoils nothing."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -13,7 +14,10 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.registry import installed
 from lpcm_core.storage import filesystem, is_url, local, remote_errors
+
+from .companions import companions_of
 
 type Location = str | Path
 
@@ -102,6 +106,10 @@ def _stage(folder: Path) -> Iterator[Path]:
     try:
         stage.mkdir(parents=True)
         yield stage
+    except OSError as fault:
+        if fault.filename is None and fault.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+            fault.filename = str(folder)  # a failed write does not know its file
+        raise
     finally:
         with _signals_deferred():
             shutil.rmtree(stage, ignore_errors=True)
@@ -171,7 +179,11 @@ def staged_folder(target: Location, force: bool, inputs: Iterable[Location] = ()
         found = {PurePosixPath(path.relative_to(fresh)): path for path in fresh.rglob("*")}
         files = {name: path for name, path in found.items() if not _is_folder(path)}
         in_folders = [name / ".lpcm-folder" for name in found if name not in files]
-        check_folder(target, [*files, *in_folders], force, inputs)
+        plugins = installed("format")  # an old log would be taken for the new database's, and ruin it
+        companions = {
+            PurePosixPath(each) for name in files for each in companions_of(str(name), plugins)
+        } - files.keys()
+        check_folder(target, [*files, *companions, *in_folders], force, inputs)
         if is_url(target):
             for name in (name for name, path in files.items() if path.is_file()):
                 _upload(files[name], f"{str(target).rstrip('/')}/{name}")
@@ -180,15 +192,15 @@ def staged_folder(target: Location, force: bool, inputs: Iterable[Location] = ()
         for path in (path for path in found.values() if not path.is_symlink()):
             _sync(path)
         with _signals_deferred():
-            _commit(fresh, Path(target), Path(stage), links)
+            _commit(fresh, Path(target), Path(stage), links, [Path(target, name) for name in companions])
 
 
 def _is_folder(path: Path) -> bool:
     return path.is_dir(follow_symlinks=False)
 
 
-def _commit(fresh: Path, target: Path, spare: Path, links: Iterable[Path]) -> None:
-    """Move all of `fresh` into `target`, or nothing. What it replaces waits in `spare` until all has moved."""
+def _commit(fresh: Path, target: Path, spare: Path, links: Iterable[Path], stale: Iterable[Path]) -> None:
+    """Move all of `fresh` into `target`, or nothing. What is replaced or `stale` waits in `spare` until the end."""
     moves: list[tuple[Path, Path]] = []
 
     def move(source: Path, destination: Path) -> None:
@@ -210,6 +222,8 @@ def _commit(fresh: Path, target: Path, spare: Path, links: Iterable[Path]) -> No
         _sync(destination)
 
     try:
+        for path in filter(os.path.lexists, stale):
+            move(path, spare / f"old-{len(moves)}")
         merge(fresh, target)
         for link in links:
             if not link.resolve().is_relative_to(target.resolve()):

@@ -15,9 +15,9 @@ from typing import Any, Literal
 from urllib.parse import unquote
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.registry import installed
 from lpcm_core.storage import filesystem, is_http, is_url, local, remote_errors, retried, without_query
 
+from .companions import companions_of
 from .staging import stays_inside
 
 SIDE_FILES = (".txt", ".json", ".tum", ".csv", ".yaml")  # that may hold poses or stamps, or list a bag's parts
@@ -51,12 +51,6 @@ class Listed:
     @classmethod
     def of(cls, kind: Literal["file", "folder", "empty folder"], status: os.stat_result) -> Listed:
         return cls(kind, status.st_size if kind == "file" else 0, status.st_mtime_ns, status.st_mode & 0o777)
-
-
-def companions_of(name: str) -> list[str]:
-    """The names of the files that would belong to this one, such as a database's log."""
-    plugins = (plugin for plugin in installed("format") if name.lower().endswith(plugin.suffixes))
-    return [name + ending for plugin in plugins for ending in plugin.companions]
 
 
 class Tree:
@@ -137,7 +131,10 @@ class Tree:
     def move_under(self, prefix: str) -> None:
         """List the input as a part of a larger one."""
         self.prefix = prefix
-        self.listed = {prefix + name: listed for name, listed in self.listed.items()}
+        self.listed = {prefix + name: each for name, each in self.listed.items() if not self.excludes(prefix + name)}
+
+    def excludes(self, name: str) -> bool:
+        return bool(self._exclude) and any(map(self._is_excluded, _with_folders(name)))
 
     def leave_out(self, archive: str | Path) -> None:
         """An LPCM file that lies in the folder it stores is no part of that folder."""
@@ -171,7 +168,7 @@ class RemoteTree(Tree):
         found.pop("", None)  # the object that a store keeps for the folder itself
         if unsafe := [name for name in found if {"", ".", ".."} & set(name.removesuffix("/").split("/"))]:
             raise LpcmError(f"{without_query(url)} holds the name {unsafe[0]!r}, which no file can have")
-        names = [name for name in found if not any(map(self._is_excluded, _with_folders(name)))]
+        names = [name for name in found if not self.excludes(name)]
         self._remote_paths = {name: found[name][0] for name in names}
         files = {name: _remote_file(found[name][1]) for name in names if not name.endswith("/")}
         self._list(files | {name[:-1]: Listed("empty folder") for name in names if name.endswith("/")})

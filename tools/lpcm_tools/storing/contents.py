@@ -7,7 +7,7 @@ import errno
 import logging
 import posixpath
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -148,9 +148,9 @@ class Contents:
 
     def _scan_files(self, plugin: Plugin, format: Any, names: list[str]) -> Iterator[Item]:
         paths = [self.tree.path(name) for name in names]
-        placer = cache(lambda: self._placing.in_folder(paths, self.tree.alone))  # only if one of them is a scan
+        placer = cache(lambda: self._placer(format, names))  # only if one of them is a scan
         track = None
-        for number, name in enumerate(names):
+        for name in names:
             if not self._is_file(name):
                 continue
             label = labels.label_name(name) if self._wishes.keeps_all else None
@@ -160,10 +160,27 @@ class Contents:
                     if isinstance(item, Scan):
                         if track not in (None, item.track.name):
                             yield TrackEnd(track)
-                        item, track = placer()(item, number), item.track.name
+                        item, track = placer()(item, self.tree.path(name)), item.track.name
                     yield item
         if track is not None:
             yield TrackEnd(track)
+
+    def _placer(self, format: Any, names: list[str]) -> Callable[[Scan, Path], Scan]:
+        """A cut scan file has its row in a pose file, and a stray file has none. Only the count of rows tells which."""
+        paths = [self.tree.path(name) for name in names]
+        try:
+            return self._placing.in_folder(paths, self.tree)
+        except LpcmError:
+            scans = [path for name, path in zip(names, paths) if self._holds_scan(format, name, paths)]
+            if len(scans) == len(paths):
+                raise
+        return self._placing.in_folder(scans, self.tree)
+
+    def _holds_scan(self, format: Any, name: str, siblings: Sequence[Path]) -> bool:
+        source = replace(self._source(name, siblings), warn=lambda cause: None)
+        with self.tree.fetched([name]), suppress(Exception):  # its fault is told when its turn comes
+            return any(isinstance(item, Scan) for item in format.read(source))
+        return False
 
     def _scan_file(self, plugin: Plugin, format: Any, source: Input, label: str | None) -> Iterator[Item]:
         self.notices.start(self.tree.shown(source.name))

@@ -9,6 +9,7 @@ from lpcm_core.scans import Scan
 
 from ..files.poses import find_poses, read_poses, read_trajectory
 from ..files.stamps import find_stamps
+from ..files.trees import Tree
 
 NO_POSES, ESTIMATE = "none", "estimate"
 
@@ -26,17 +27,24 @@ class Placing:
         trajectory = read_trajectory(self._file)
         return lambda scan: replace(scan, pose=trajectory.at(scan.stamp_ns or 0))
 
-    def in_folder(self, paths: Sequence[Path], alone: bool) -> Callable[[Scan, int], Scan]:
-        """What places the scan of each of the files of one folder, by its number among them."""
+    def in_folder(self, paths: Sequence[Path], tree: Tree) -> Callable[[Scan, Path], Scan]:
+        """What places the scan of each of the files of one folder."""
         if self.topic not in (None, NO_POSES):
             raise OptionError(f"--poses {self.topic}: no such file")
+
+        def is_usable(path: Path) -> bool:
+            return not (path.is_relative_to(tree.root) and tree.excludes(path.relative_to(tree.root).as_posix()))
+
         stamps = find_stamps(list(paths))
         if self._file:
             poses = read_poses(self._file, list(paths), stamps)
         else:
-            poses = find_poses(list(paths), stamps) if self.topic is None and not alone else None
+            poses = find_poses(list(paths), stamps, is_usable) if self.topic is None and not tree.alone else None
 
-        def place(scan: Scan, number: int) -> Scan:
+        numbers = {path: number for number, path in enumerate(paths)}
+
+        def place(scan: Scan, path: Path) -> Scan:
+            number = numbers[path]
             stamp_ns = stamps[number] if scan.stamp_ns is None else scan.stamp_ns
             return replace(scan, stamp_ns=stamp_ns, pose=poses[number] if poses else scan.pose)
 

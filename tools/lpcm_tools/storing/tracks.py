@@ -7,9 +7,10 @@ where two would have the same name does each take its file's name as well.
 import itertools
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from lpcm_core.contracts import Survey
@@ -18,7 +19,9 @@ from lpcm_core.scans import Scan, Track
 DATE_STAMP = re.compile(r"\d{4}(-\d\d){5}")  # `rosbag record` gives each part its own
 PART = re.compile(r"(?P<series>.*?)_(?P<index>\d{1,9})")
 LONGEST_GAP_NS = 60 * 10**9  # between the parts of one recording
+LONGEST_DOUBTFUL_GAP_NS = 2 * 10**9  # if they are not counted from 0, as robot_1 and robot_2 are not
 LONGEST_OVERLAP_NS = 10**9  # a recorder's queue may put late messages in the next part
+MOST_AT_ONCE = 64  # recordings of one series whose parts may alternate
 ROSBAG2_LISTING = "metadata.yaml"
 
 
@@ -56,7 +59,12 @@ def _goes_on(recording: Sequence[Part], part: Part, listed: str) -> bool:
     if timed is None or timed.start_ns is None or timed.end_ns is None or part.survey.start_ns is None:
         return True  # a part with no messages
     overlap_ns = min(LONGEST_OVERLAP_NS, (timed.end_ns - timed.start_ns) // 2)
-    return max(timed.end_ns - overlap_ns, timed.start_ns + 1) <= part.survey.start_ns <= timed.end_ns + LONGEST_GAP_NS
+    gap_ns = LONGEST_GAP_NS if recording[0].place[1] == 0 else LONGEST_DOUBTFUL_GAP_NS
+    return max(timed.end_ns - overlap_ns, timed.start_ns + 1) <= part.survey.start_ns <= timed.end_ns + gap_ns
+
+
+def _gap_ns(recording: Sequence[Part], part: Part) -> int:
+    return abs((part.survey.start_ns or 0) - (recording[-1].survey.end_ns or 0))
 
 
 def split_recordings(parts: Sequence[Part]) -> list[list[Part]]:
@@ -64,14 +72,15 @@ def split_recordings(parts: Sequence[Part]) -> list[list[Part]]:
     listing = parts[0].path.with_name(ROSBAG2_LISTING) if parts else None
     listed = listing.read_text(errors="replace") if listing and listing.is_file() else ""
     recordings: list[list[Part]] = []
-    latest: dict[tuple[str, str], list[Part]] = {}
+    open_ends: dict[tuple[str, str], deque[list[Part]]] = {}  # the latest recordings of each series
     for part in parts:
-        series = part.format, part.place[0]
-        if series in latest and _goes_on(latest[series], part, listed):
-            latest[series].append(part)
+        candidates = open_ends.setdefault((part.format, part.place[0]), deque(maxlen=MOST_AT_ONCE))
+        fitting = [recording for recording in candidates if _goes_on(recording, part, listed)]
+        if fitting:
+            min(fitting, key=partial(_gap_ns, part=part)).append(part)
         else:
             recordings.append([part])
-            latest[series] = recordings[-1]
+            candidates.append(recordings[-1])
     return recordings
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.originals.catalogue import Fidelity, Form, is_recovered, read_catalogue
+from lpcm_core.originals.catalogue import Fidelity, Form, Original, is_recovered, read_catalogue
 from lpcm_core.reader import Reader
 
 from ..files import labels
@@ -24,7 +24,9 @@ from ..storing.items import Losses
 from ..storing.placing import NO_POSES
 from ..storing.wishes import Wishes
 from .scans import compare_scans
-from .scratch import Scratch, messages_sha256
+from .scratch import Restored, Scratch, messages_sha256
+
+MOST_LINKS = 40  # in a row, as Linux allows
 
 
 @dataclass
@@ -72,29 +74,47 @@ class Against:
 
     def _prefix(self) -> str:
         """Where the input lies within what was stored, if it is only a part of that."""
-        names = [name for name, listed in self._tree.listed.items() if listed.kind == "file"]
-        stored = self._restored.files.keys() | self._entries.keys()
+        stored = {*self._restored.files, *self._restored.folders, *self._restored.links, *self._entries}
         basenames = {posixpath.basename(path) for path in stored}
+        names = [name for name, listed in self._tree.listed.items() if listed.kind != "folder"]
         first = next((name for name in names if posixpath.basename(name) in basenames), None)
         if first is None:
-            return ""
+            return self._prefix_of_tracks()
         prefixes = {""} | {path.removesuffix(first) for path in stored if path.endswith(f"/{first}")}
         if len(prefixes) == 1:
             return ""
-        with self._tree.fetched([first]):
-            digest = file_sha256(self._tree.path(first))
-        root = f"{self._tree.root}/"
+        digest = None
+        if self._tree.listed[first].kind == "file":
+            with self._tree.fetched([first]):
+                digest = file_sha256(self._tree.path(first))
 
         def fit(prefix: str) -> tuple[int, bool, bool, int]:
-            entry, restored = self._entries.get(prefix + first), self._restored.files.get(prefix + first)
-            is_same = any(each and each.sha256 == digest for each in (entry, restored))
             count = sum(prefix + name in stored for name in names)
-            return count, is_same, bool(prefix) and root.endswith(f"/{prefix}"), -len(prefix)
+            is_same = any(each and each.sha256 == digest for each in self._stored_as(prefix + first))
+            return count, is_same, self._lies_at(prefix), -len(prefix)
 
         return max(sorted(prefixes), key=fit)
 
+    def _lies_at(self, prefix: str) -> bool:
+        return bool(prefix) and f"{self._tree.root}/".endswith(f"/{prefix}")
+
+    def _prefix_of_tracks(self) -> str:
+        """Recordings of which only the scans were stored left nothing but their tracks' names."""
+        folders = {f"{track.name.rpartition(':')[0]}/" for track in self._reader.tracks}
+        return max(filter(self._lies_at, folders), key=len, default="")
+
+    def _stored_as(self, name: str) -> tuple[Original | None, Restored | None]:
+        """A link that leaves the part that is compared stands for its target, which was stored under its own name."""
+        for _ in range(MOST_LINKS):
+            path = PurePosixPath(name)
+            link = next((each for each in (path, *path.parents) if str(each) in self._restored.links), None)
+            if link is None:
+                break
+            name = str(PurePosixPath(*_target(str(link), self._restored.links[str(link)]), path.relative_to(link)))
+        return self._entries.get(name), self._restored.files.get(name)
+
     def _compare_file(self, name: str, comparison: Comparison) -> None:
-        entry, restored = self._entries.get(name), self._restored.files.get(name)
+        entry, restored = self._stored_as(name)
         if not entry and not restored and not self._wishes.keeps_all:
             return  # if it has scans, comparing them finds it missing
         path, shown = self._tree.path(name), self._tree.shown(name)

@@ -155,6 +155,8 @@ class Sqlite(Bag):
         with closing(sqlite3.connect(path)) as database:
             database.setconfig(sqlite3.SQLITE_DBCONFIG_ENABLE_TRIGGER, False)
             database.execute("PRAGMA synchronous = OFF")
+            if database.execute("PRAGMA journal_mode").fetchone() != ("wal",):  # that mode is a part of the file
+                database.execute("PRAGMA journal_mode = OFF")
             for id, data in rows:
                 if data is None:
                     database.execute("DELETE FROM messages WHERE rowid = ?", (id,))
