@@ -12,8 +12,8 @@ import pluggy
 
 from .errors import DamagedError, LpcmError
 
-type Kind = Literal["format", "layout", "predictor", "coder"]
-KINDS: tuple[Kind, ...] = ("format", "layout", "predictor", "coder")
+type Kind = Literal["format", "dataset", "layout", "predictor", "coder"]
+STORED_KINDS: tuple[Kind, ...] = ("format", "layout", "predictor", "coder")  # those that a file's record may name
 
 hookimpl = pluggy.HookimplMarker("lpcm")
 
@@ -30,6 +30,7 @@ class Plugin:
     suffixes: tuple[str, ...] = ()  # of the files that a format reads
     also_reads: tuple[str, ...] = ()  # endings of names that it reads but never gives a new file, as ".bag.active"
     companions: tuple[str, ...] = ()  # added to a file's name, each names a file that belongs to it, as "-wal"
+    exports_as: str = ""  # for a format that only restores its files: the id of the one that writes new ones
 
     def create(self, parameters: Mapping[str, Any]) -> Any:
         try:
@@ -39,7 +40,7 @@ class Plugin:
         try:
             return factory(**parameters)
         except (TypeError, ValueError) as fault:
-            reason = str(fault).rpartition("__init__() got ")[2]
+            _, _, reason = str(fault).rpartition("__init__() got ")  # less the class's name, which users never see
             raise LpcmError(f"bad parameters for the {self.kind} {self.id!r}: {reason}") from fault
 
 
@@ -55,6 +56,9 @@ class PluginRecord:
     summary: str = ""
 
     def restore(self) -> Any:
+        """The plugin as its encoder had it."""
+        from .contracts import Restorable  # the contracts need numpy, which listing plugins must not load
+
         plugin = find(self.kind, self.id)
         if self.version > plugin.version:
             raise LpcmError(
@@ -66,7 +70,7 @@ class PluginRecord:
         except (ValueError, TypeError, RecursionError) as fault:
             raise DamagedError(f"damaged file: the parameters of {self.id!r} are not a JSON object") from fault
         instance = plugin.create(parameters)
-        return instance.restore(self.version, self.data) if hasattr(instance, "restore") else instance
+        return instance.restore(self.version, self.data) if isinstance(instance, Restorable) else instance
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,14 +82,21 @@ class PluginInstance:
     instance: Any
 
     def having(self, instance: Any) -> PluginInstance:
+        """The same plugin and parameters, with another model."""
         return PluginInstance(self.plugin, self.parameters, instance)
 
     @functools.cached_property
     def stored(self) -> PluginRecord:
-        plugin, instance = self.plugin, self.instance
-        parameters = json.dumps(self.parameters, sort_keys=True, separators=(",", ":")) if self.parameters else ""
-        summary = instance.describe() if hasattr(instance, "describe") else ""
-        return PluginRecord(plugin.kind, plugin.id, plugin.version, parameters, getattr(instance, "data", b""), summary)
+        from .contracts import Described, HasModel  # as in `restore`
+
+        return PluginRecord(
+            kind=self.plugin.kind,
+            id=self.plugin.id,
+            version=self.plugin.version,
+            parameters=json.dumps(self.parameters, sort_keys=True, separators=(",", ":")) if self.parameters else "",
+            data=self.instance.data if isinstance(self.instance, HasModel) else b"",
+            summary=self.instance.describe() if isinstance(self.instance, Described) else "",
+        )
 
 
 def choose(kind: Kind, text: str) -> PluginInstance:
@@ -116,7 +127,8 @@ class Registry:
     failures: Mapping[str, str]  # why an entry point did not load, by its name
 
     def plugins(self) -> list[Plugin]:
-        return [plugin for offered in reversed(self.manager.hook.lpcm_plugins()) for plugin in offered]
+        by_package = reversed(self.manager.hook.lpcm_plugins())  # pluggy asks the last registered first
+        return [plugin for offered in by_package for plugin in offered]
 
 
 @functools.cache
@@ -127,7 +139,7 @@ def registry() -> Registry:
     for entry in entry_points(group="lpcm"):
         try:
             module = entry.load()
-            list(module.lpcm_plugins())
+            list(module.lpcm_plugins())  # fails here, and not on each later call
             manager.register(module, entry.value)
         except Exception as fault:  # one broken package must not stop the others
             failures[entry.name] = f"{type(fault).__name__}: {fault}"

@@ -12,10 +12,29 @@ class Track:
     """One sequence of scans. A stored coordinate times `scale`, plus `offset`, is metres in `frame`."""
 
     name: str = ""
-    format: str = ""  # the id of the format plugin that read the scans
+    format: str = ""  # the id of the format plugin that read the scans; a recording's adds ":" and its encoding
     scale: Triple = (1.0, 1.0, 1.0)
     offset: Triple = (0.0, 0.0, 0.0)
     frame: str = ""  # a frame id or a CRS
+
+    @property
+    def format_id(self) -> str:
+        return self.format.partition(":")[0]
+
+    @property
+    def encoding(self) -> str:
+        """How a recording serialised its messages, such as "cdr"; or "" for scans that had a file each."""
+        return self.format.partition(":")[2]
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the scans are messages of a recording."""
+        return ":" in self.format
+
+    @property
+    def topic(self) -> str:
+        """Of a recorded track. Where two recordings share a topic, the track's name is "RECORDING:TOPIC"."""
+        return self.name.rpartition(":")[2]
 
 
 @dataclass(frozen=True, eq=False)

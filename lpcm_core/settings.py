@@ -1,13 +1,13 @@
 """An encoder's options, and the presets that name sets of them."""
 
 import functools
-import math
 import numbers
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
+from .contracts import ShedsFields, Trainable
 from .errors import LpcmError
 from .kit import limits
 from .kit.schema import AXES, field_names
@@ -32,16 +32,26 @@ class Options(TypedDict, total=False):
     weights: Sequence[str | os.PathLike[str]] | None  # files from `lpcm train`, each for the network it names
 
 
+@dataclass(frozen=True)
+class Preset:
+    options: Options
+    try_without_weights: bool = False  # it holds only while the user names no coder, inter predictor or weights
+
+
 _FAST = Options(layout="beams", intra="none", inter="none", coder="rans", gop=8, gop_shape="ibp", weights=None)
-PRESETS: dict[str, Options] = {
-    "fast": _FAST,
-    "best": _FAST | Options(inter="pose-warp", coder="neural", gop=16),
-    "paper": _FAST | Options(intra="plane-sphere", inter="voxel-flow", coder="ppmd:gap=1", gop=9, gop_shape="ibi"),
+PRESETS = {
+    "fast": Preset(_FAST),
+    "best": Preset(_FAST | Options(inter="pose-warp", coder="neural", gop=16), try_without_weights=True),
+    "paper": Preset(
+        _FAST | Options(intra="plane-sphere", inter="voxel-flow", coder="ppmd:gap=1", gop=9, gop_shape="ibi")
+    ),
 }
 
 
 @dataclass(frozen=True)
 class Settings:
+    """Checked options, with their plugins made."""
+
     layouts: tuple[PluginInstance, ...]  # the last takes any cloud
     intra: tuple[PluginInstance, ...]
     inter: tuple[PluginInstance, ...]
@@ -56,24 +66,24 @@ class Settings:
 
     @functools.cached_property
     def without_fields(self) -> Settings:
-        return replace(
-            self, coder=self.coder.having(getattr(self.coder.instance, "without_fields", self.coder.instance))
-        )
+        """For scans of x, y and z alone."""
+        coder = self.coder.instance
+        return replace(self, coder=self.coder.having(coder.without_fields)) if isinstance(coder, ShedsFields) else self
 
+    def with_weights(self, path: str | os.PathLike[str]) -> Settings:
+        """With the weights of a file given to each plugin that runs their network."""
+        name, data = read_weights(path)
 
-def _predictors(text: str | None) -> tuple[PluginInstance, ...]:
-    return tuple(choose("predictor", name) for name in (text or "none").split(",") if name.strip() != "none")
+        def trained(chosen: PluginInstance) -> PluginInstance:
+            instance = chosen.instance.with_weights(name, data) if isinstance(chosen.instance, Trainable) else None
+            return chosen.having(instance) if instance else chosen
 
-
-def _with_weights(plugins: list[PluginInstance], path: str | os.PathLike[str]) -> list[PluginInstance]:
-    name, data = read_weights(path)
-    trained = [
-        chosen.instance.with_weights(name, data) if hasattr(chosen.instance, "with_weights") else None
-        for chosen in plugins
-    ]
-    if not any(trained):
-        raise LpcmError(f"{path} holds the {name} network, which this preset does not run")
-    return [chosen.having(instance) if instance else chosen for chosen, instance in zip(plugins, trained)]
+        coder = trained(self.coder)
+        intra = tuple(map(trained, self.intra))
+        inter = tuple(map(trained, self.inter))
+        if (coder, intra, inter) == (self.coder, self.intra, self.inter):
+            raise LpcmError(f"{path} holds the {name} network, which this preset does not run")
+        return replace(self, coder=coder, intra=intra, inter=inter)
 
 
 def make_settings(
@@ -87,40 +97,60 @@ def make_settings(
         raise LpcmError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
     if unknown := options.keys() - _FAST.keys():
         raise TypeError(f"unexpected option {min(unknown)!r}")
-    chosen: dict[str, Any] = dict(PRESETS[preset]) | {
-        name: value for name, value in options.items() if value is not None
-    }
-    gop, shape = chosen["gop"], chosen["gop_shape"]
+    given = {name: value for name, value in options.items() if value is not None}
+    chosen: dict[str, Any] = dict(PRESETS[preset].options) | given
+    names_own_models = any(given.get(name) for name in ("coder", "inter", "weights"))
+
+    settings = Settings(
+        gop=_checked_gop(chosen["gop"]),
+        gop_shape=_checked_shape(chosen["gop_shape"]),
+        max_error=_checked_error(max_error),
+        fields=_checked_fields(fields),
+        reorder=reorder,
+        layouts=_layouts(str(chosen["layout"])),
+        intra=_predictors(chosen["intra"]),
+        inter=_predictors(chosen["inter"]),
+        coder=choose("coder", str(chosen["coder"])),
+        trial_coder=choose("coder", TRIAL_CODER),
+        try_without_weights=PRESETS[preset].try_without_weights and not names_own_models,
+    )
+    paths = chosen["weights"] or ()
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        settings = settings.with_weights(path)
+    return settings
+
+
+def _checked_gop(gop: object) -> int:
     if not isinstance(gop, int) or not 1 <= gop <= limits.GOP_FRAMES:
         raise LpcmError(f"a GOP holds 1 to {limits.GOP_FRAMES} scans, not {gop!r}")
-    if shape not in get_args(GopShape.__value__):
-        raise LpcmError(f"there is no GOP shape {shape!r}; choose from {', '.join(get_args(GopShape.__value__))}")
+    return gop
+
+
+def _checked_shape(shape: GopShape) -> GopShape:
+    shapes = get_args(GopShape.__value__)
+    if shape not in shapes:
+        raise LpcmError(f"there is no GOP shape {shape!r}; choose from {', '.join(shapes)}")
+    return shape
+
+
+def _checked_error(max_error: float | None) -> float:
     if max_error is not None and not (isinstance(max_error, numbers.Real) and 0 <= max_error < 1e6):
         raise LpcmError(f"the maximum error is a length in metres, from 0 to a million; not {max_error!r}")
-    fields = field_names(fields)
-    if fields is not None and not set(AXES) <= set(fields):
+    return float(max_error or 0.0)
+
+
+def _checked_fields(fields: Sequence[str] | None) -> tuple[str, ...] | None:
+    names = field_names(fields)
+    if names is not None and not set(AXES) <= set(names):
         raise LpcmError("the fields to keep must include x, y and z")
-    layouts = [choose("layout", str(chosen["layout"]))]
-    if layouts[0].plugin.id != ANY_CLOUD:
-        layouts.append(choose("layout", ANY_CLOUD))
-    intra, inter, coder = (
-        _predictors(chosen["intra"]),
-        _predictors(chosen["inter"]),
-        choose("coder", str(chosen["coder"])),
-    )
-    plugins = [coder, *intra, *inter]
-    for path in [paths] if isinstance(paths := chosen["weights"] or (), str | os.PathLike) else paths:
-        plugins = _with_weights(plugins, path)
-    return Settings(
-        layouts=tuple(layouts),
-        intra=tuple(plugins[1 : 1 + len(intra)]),
-        inter=tuple(plugins[1 + len(intra) :]),
-        coder=plugins[0],
-        trial_coder=choose("coder", TRIAL_CODER),
-        gop=gop,
-        gop_shape=shape,
-        max_error=math.fabs(max_error or 0.0),
-        fields=fields,
-        reorder=reorder,
-        try_without_weights=preset == "best" and not any(options.get(name) for name in ("coder", "inter", "weights")),
-    )
+    return names
+
+
+def _layouts(text: str) -> tuple[PluginInstance, ...]:
+    first = choose("layout", text)
+    return (first,) if first.plugin.id == ANY_CLOUD else (first, choose("layout", ANY_CLOUD))
+
+
+def _predictors(text: str | None) -> tuple[PluginInstance, ...]:
+    names = (text or "none").split(",")
+    return tuple(choose("predictor", name) for name in names if name.strip() != "none")

@@ -130,7 +130,7 @@ class Source:
             self._file: BinaryIO = self.path.open("rb") if self.path else location  # type: ignore[assignment]
         except OSError as fault:
             raise os_error(fault, location) from fault
-        seekable = getattr(self._file, "seekable", bool)()
+        seekable = hasattr(self._file, "seekable") and self._file.seekable()
         self._start = self._file.tell() if seekable else 0
         self.size = self._file.seek(0, os.SEEK_END) - self._start if seekable else None
         self._position = 0
@@ -139,7 +139,9 @@ class Source:
         if self._remote:
             return self._remote.read(offset, size)
         if self.path and self._process != os.getpid():  # a forked child must not move its parent's position
-            self._lock, self._file, self._process = threading.Lock(), self.path.open("rb"), os.getpid()
+            self._lock = threading.Lock()
+            self._file = self.path.open("rb")
+            self._process = os.getpid()
         with self._lock:
             if self._file.closed:
                 raise LpcmError("the file is closed")
@@ -197,7 +199,9 @@ class Sink:
         while rest:  # a raw stream may take fewer bytes than it is given
             with remote_errors(self._url) if self._url else nullcontext():
                 taken = self._file.write(rest)
-            rest = rest[len(rest) if taken is None else taken :]
+            if taken is None:  # a file object that does not count takes all
+                return
+            rest = rest[taken:]
 
     def flush(self) -> None:
         if not self._url:
@@ -207,7 +211,10 @@ class Sink:
         if self._url:
             with remote_errors(self._url):
                 self._file.close()
-                (self._file.commit if whole else self._file.discard)()
+                if whole:
+                    self._file.commit()
+                else:
+                    self._file.discard()
             return
         try:
             self._file.flush()

@@ -14,12 +14,15 @@ def cores() -> int:
 
 
 class Workers:
+    """Kernels release the GIL, so threads are enough. One worker means no thread at all."""
+
     def __init__(self, count: int | None, executor: Executor | None = None) -> None:
         if count is not None and (not isinstance(count, int) or count < 1):
             raise LpcmError(f"the number of workers must be at least 1, not {count!r}")
         self.count = count or cores()
         self._given = executor
-        self._pool: tuple[int, ThreadPoolExecutor] | None = None
+        self._pool: ThreadPoolExecutor | None = None
+        self._pool_process = 0  # threads do not survive a fork, so a child makes its own
 
     @property
     def window(self) -> int:
@@ -32,14 +35,17 @@ class Workers:
         return self.count == 1 and not self._given
 
     def _threads(self) -> ThreadPoolExecutor:
-        if self._pool is None or self._pool[0] != os.getpid():  # threads do not survive a fork
-            self._pool = (os.getpid(), ThreadPoolExecutor(self.count, "lpcm"))
-        return self._pool[1]
+        if self._pool is None or self._pool_process != os.getpid():
+            self._pool = ThreadPoolExecutor(self.count, "lpcm")
+            self._pool_process = os.getpid()
+        return self._pool
 
     def submit[Result](self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self._given:
             return self._given.submit(function, *arguments)
-        return self._threads().submit(function, *arguments) if self.count > 1 else finished(function(*arguments))
+        if self.inline:
+            return finished(function(*arguments))
+        return self._threads().submit(function, *arguments)
 
     def map[Result](self, function: Callable[[Any], Result], jobs: Iterable[Any]) -> Iterator[Result]:
         """Results in order, with only a few jobs taken ahead."""
@@ -60,8 +66,8 @@ class Workers:
         return self._threads().map(function, jobs) if self.count > 1 else map(function, jobs)
 
     def close(self) -> None:
-        if self._pool and self._pool[0] == os.getpid():
-            self._pool[1].shutdown(cancel_futures=True)
+        if self._pool and self._pool_process == os.getpid():
+            self._pool.shutdown(cancel_futures=True)
         self._pool = None
 
 

@@ -21,7 +21,7 @@ from lpcm_core.container.frames import frame_record, parse_frame
 from lpcm_core.container.framing import HEAD_BYTES, read_record, walk
 from lpcm_core.container.records import Type
 from lpcm_core.kit.deflating import inflate
-from lpcm_core.pipeline.decoder import GopDecoder
+from lpcm_core.pipeline.gop import GopDecoder
 from lpcm_core.storage import Sink
 from lpcm_tools.recovering import recover
 from samples import cloud, drive, files, raw, read, save, written

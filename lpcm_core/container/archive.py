@@ -15,6 +15,8 @@ from .tables import Index, parse_poses
 
 
 class Archive:
+    """A whole file, opened from its footer. Records are read only as they are asked for."""
+
     def __init__(self, read: ReadAt, size: int) -> None:
         self._read, self.size = read, size
         self.version: int = read_opening(read).parse(Type.HEADER).version
@@ -22,29 +24,31 @@ class Archive:
             self._footer = read_record(read, max(size - FOOTER_BYTES, 0)).parse(Type.FOOTER)
         except DamagedError as fault:
             raise DamagedError("the file is cut short or its end is damaged; `lpcm recover` saves the rest") from fault
-        self.index = Index(self.record(self._footer.index))
+        index = self.record(self._footer.index)
+        self.index = Index(index)
         # An attachment may be another LPCM file, and a cut just after it would leave that file's footer at the end.
-        require(self.record(self._footer.index).end == size - FOOTER_BYTES, "its footer belongs to another file")
+        require(index.end == size - FOOTER_BYTES, "its footer belongs to another file")
         self.tail: int = self._footer.poses  # where the tables start
         self._resources: dict[int, Resource] = {}
-        self._chunk: tuple[int, list[tuple[Piece, bytes]]] = (-1, [])
+        self._last_chunk: tuple[int, dict[Piece, bytes]] = (-1, {})  # its offset and its contents
 
     def record(self, offset: int) -> Record:
         return read_record(self._read, int(offset))
 
     def resource(self, id: int) -> Resource:
         """A resource, from whichever of its copies is whole."""
-        if id not in self._resources:
-            fault = DamagedError(f"damaged file: resource {id} is missing")
-            for offset in self.index.resources["offset"][self.index.resources["id"] == id]:
-                try:
-                    found, resource = parse_resource(self.record(offset))
-                    require(found == id, "the index does not match a resource")
-                    return self._resources.setdefault(id, resource)
-                except DamagedError as error:
-                    fault = error
-            raise fault
-        return self._resources[id]
+        if id in self._resources:
+            return self._resources[id]
+        last_fault = DamagedError(f"damaged file: resource {id} is missing")
+        copies = self.index.resources[self.index.resources["id"] == id]
+        for offset in copies["offset"]:
+            try:
+                found_id, resource = parse_resource(self.record(offset))
+                require(found_id == id, "the index does not match a resource")
+                return self._resources.setdefault(id, resource)
+            except DamagedError as fault:
+                last_fault = fault
+        raise last_fault
 
     @functools.cached_property
     def tracks(self) -> dict[int, StoredTrack]:
@@ -73,9 +77,11 @@ class Archive:
         return poses
 
     def frame(self, gop: int, position: int) -> Frame:
+        """The frame at a position in the GOP of a row of the index."""
         row = self.index.gops[gop]
         require(position < row["size"], "a frame refers to one outside its GOP")
-        frame = parse_frame(self.record(self.index.frames["offset"][self.index.gop_rows[gop] + position]))
+        offset = self.index.frames["offset"][self.index.gop_rows[gop] + position]
+        frame = parse_frame(self.record(offset))
         place = (frame.track, frame.gop_first, frame.gop_size, frame.position)
         require(place == (row["track"], row["first"], row["size"], position), "the index does not match a frame")
         return frame
@@ -89,11 +95,19 @@ class Archive:
         return rows
 
     def attachment(self, path: str) -> Iterator[bytes]:
+        """The bytes of an attachment, piece by piece."""
         done = 0
-        for chunk, start, size, _ in self.index.pieces[self.attachments[path]].tolist():
-            if (cached := self._chunk)[0] != chunk:
-                cached = self._chunk = (chunk, read_chunk(self.record(chunk)))
-            data = next((data for piece, data in cached[1] if piece == Piece(path, start, size)), None)
-            require(data is not None and start == done, f"a piece of the attachment {path!r} is missing")
-            yield data or b""
+        for offset, start, size, _ in self.index.pieces[self.attachments[path]].tolist():
+            contents = self._chunk(offset)
+            piece = Piece(path, start, size)
+            require(piece in contents and start == done, f"a piece of the attachment {path!r} is missing")
+            yield contents[piece]
             done += size
+
+    def _chunk(self, offset: int) -> dict[Piece, bytes]:
+        """The last one is kept, since many small files share it."""
+        last_offset, contents = self._last_chunk
+        if offset != last_offset:
+            contents = dict(reversed(read_chunk(self.record(offset))))  # of two equal pieces, the first holds
+            self._last_chunk = (offset, contents)
+        return contents

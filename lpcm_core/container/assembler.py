@@ -24,6 +24,10 @@ class CodedGop:
     records: Sequence[bytes]
     box: np.ndarray  # (2, 3): the least and the greatest corner, in the world; the least is greater if it is empty
 
+    @property
+    def resources(self) -> set[int]:
+        return {id for frame in self.frames for id in frame.resources}
+
 
 @dataclass
 class _Copies:
@@ -33,9 +37,9 @@ class _Copies:
     """
 
     build: Callable[[], bytes]
-    served: int = 0
+    served: int = 0  # bytes of GOPs that have needed it
     last: int = 0  # `served` at the last copy
-    due: int = 0
+    due: int = 0  # `served` at which the next is written
     least_gap: int = 0
     offset: int = 0  # of the last copy, in the file
     size: int = 0
@@ -57,11 +61,14 @@ class Assembler:
         self._spare_header = opening()[len(records.MAGIC) :]
 
     def _put(self, data: bytes) -> int:
+        """Returns the offset at which the bytes start."""
+        offset = self.size
         self._write(data)
         self.size += len(data)
-        return self.size - len(data)
+        return offset
 
     def _offer_header(self) -> None:
+        """Write the header's one copy, as soon as the file is large enough to pay for it."""
         if self._spare_header and self.size >= REPEAT_RATIO * len(self._spare_header):
             self._put(self._spare_header)
             self._spare_header = b""
@@ -69,27 +76,29 @@ class Assembler:
     def _put_resource(self, id: int) -> None:
         record = self._resources[id].build()
         offset = self._put(record)
-        self._index.resources.append((id, record[len(records.SYNC)], offset))
+        record_type = record[len(records.SYNC)]
+        self._index.resources.append((id, record_type, offset))
         self._resources[id].wrote(offset, len(record))
 
     def add_gop(self, gop: CodedGop, resource_record: Callable[[int], bytes]) -> None:
         """Write a GOP, after those of its resources that are new or due again."""
         self._offer_header()
-        for id in sorted(set().union(*(frame.resources for frame in gop.frames))):
+        for id in sorted(gop.resources):
             copies = self._resources.setdefault(id, _Copies(functools.partial(resource_record, id)))
             if copies.served >= copies.due:
                 self._put_resource(id)
             copies.served += sum(map(len, gop.records))
         start = self.size
         offsets = [self._put(record) for record in gop.records]
+        self._list_gop(gop, start, offsets)
+
+    def _list_gop(self, gop: CodedGop, start: int, offsets: Sequence[int]) -> None:
         stamps = [frame.stamp_ns for frame in gop.frames if frame.stamp_ns is not None]
         span = (min(stamps), max(stamps)) if stamps else NO_STAMPS
         first = gop.frames[0]
         self._index.gops.append((first.track, first.gop_first, first.gop_size, start, self.size, span, gop.box))
         for frame, offset in sorted(zip(gop.frames, offsets), key=lambda pair: pair[0].position):
-            self._index.add_frame(offset, frame.count, frame.name)
-            state = tables.ESTIMATED if frame.pose_estimated else tables.GIVEN if frame.pose else tables.ABSENT
-            self._index.poses.append((frame.stamp_ns is not None, frame.stamp_ns or 0, state, frame.pose or (0,) * 7))
+            self._index.add_frame(offset, frame)
 
     def add_chunk(self, pieces: Sequence[Piece], record: bytes) -> None:
         offset = self._put(record)
@@ -109,5 +118,6 @@ class Assembler:
     def finish(self) -> None:
         self._offer_header()
         self._put_last_copies()
-        offsets = {"poses": self._put(tables.poses_record(self._index.poses)), "index": self._put(self._index.record())}
-        self._put(seal(Type.FOOTER, records.Footer.build(offsets)))
+        poses_offset = self._put(tables.poses_record(self._index.poses))
+        index_offset = self._put(self._index.record())
+        self._put(seal(Type.FOOTER, records.Footer.build({"poses": poses_offset, "index": index_offset})))

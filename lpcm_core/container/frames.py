@@ -5,12 +5,13 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from construct import Construct
+from construct import Construct, Container
 
 from ..errors import require
 from ..kit import limits
 from ..kit.deflating import deflate, inflate
 from ..kit.poses import pose_of, quaternion_of
+from ..kit.wire import flags_of
 from . import records
 from .framing import Record, seal
 from .records import Type
@@ -34,6 +35,7 @@ class Source:
 
     @classmethod
     def of(cls, header: bytes, trailer: bytes, template: int, dictionary: bytes) -> Source:
+        """`template` is the id of the resource whose bytes are `dictionary`."""
         return cls(template, len(header), deflate(header + trailer, dictionary))
 
     def split(self, dictionary: bytes) -> tuple[bytes, bytes]:
@@ -72,6 +74,7 @@ class Frame:
 
     @property
     def kind(self) -> str:
+        """As in video: I stands alone, P is predicted from earlier scans, and B from a later one too."""
         if not self.references:
             return "I"
         return "B" if max(self.references) > self.position else "P"
@@ -97,8 +100,7 @@ def _builder() -> Construct:
 
 
 def frame_record(frame: Frame) -> bytes:
-    flags = records.HAS_STAMP * (frame.stamp_ns is not None) | records.HAS_POSE * bool(frame.pose)
-    flags |= records.POSE_ESTIMATED * frame.pose_estimated | records.HAS_SOURCE * bool(frame.source)
+    flags = flags_of(frame.stamp_ns is not None, frame.pose, frame.pose_estimated, frame.source)
     fields = vars(frame) | {
         "flags": flags,
         "name": name_bytes(frame.name),
@@ -111,14 +113,7 @@ def frame_record(frame: Frame) -> bytes:
 
 def parse_frame(record: Record) -> Frame:
     found = record.parse(Type.FRAME)
-    require(found.position < found.gop_size <= limits.GOP_FRAMES, "a frame lies outside its GOP")
-    require(found.gop_first < 1 << 48, "a frame's number is past the limit")
-    require(len(found.references) <= limits.REFERENCES, "a frame has too many references")
-    require(len(found.predictors) <= limits.GUIDES, "a frame has too many predictors")
-    require(len(found.shape) <= limits.DIMENSIONS, "a scan has too many dimensions")
-    require(math.prod(max(size, 1) for size in found.shape) <= limits.SCAN_POINTS, "a scan has too many points")
-    require(all(0 < part.count <= limits.PART_POINTS for part in found.parts), "a part's size is out of range")
-    require(sum(part.count for part in found.parts) == math.prod(found.shape), "a scan's parts do not add up")
+    _check_limits(found)
     pose = found.pose and tuple(np.frombuffer(found.pose, "<f8").tolist())
     if pose:
         require(np.isfinite(pose).all() and abs(math.hypot(*pose[:4]) - 1) < 1e-6, "a frame's pose is not rigid")
@@ -140,3 +135,14 @@ def parse_frame(record: Record) -> Frame:
         source=source,
         parts=tuple(Part(part.layout, part.count, part.streams) for part in found.parts),
     )
+
+
+def _check_limits(found: Container) -> None:
+    require(found.position < found.gop_size <= limits.GOP_FRAMES, "a frame lies outside its GOP")
+    require(found.gop_first < 1 << 48, "a frame's number is past the limit")
+    require(len(found.references) <= limits.REFERENCES, "a frame has too many references")
+    require(len(found.predictors) <= limits.GUIDES, "a frame has too many predictors")
+    require(len(found.shape) <= limits.DIMENSIONS, "a scan has too many dimensions")
+    require(math.prod(max(size, 1) for size in found.shape) <= limits.SCAN_POINTS, "a scan has too many points")
+    require(all(0 < part.count <= limits.PART_POINTS for part in found.parts), "a part's size is out of range")
+    require(sum(part.count for part in found.parts) == math.prod(found.shape), "a scan's parts do not add up")

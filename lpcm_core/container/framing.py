@@ -1,7 +1,12 @@
-"""A record's head, body and checksums, and the walk from one record to the next."""
+"""A record's head, body and checksums, and the walk from one record to the next (spec/container.md).
+
+The head starts with sync bytes and has a checksum of its own. So after damage the next record can be found, and a size
+is never trusted before it is checked.
+"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,8 +18,10 @@ from ..kit import limits
 from . import records
 from .records import Type
 
-HEAD_BYTES = records.Head.sizeof() + 4
-OVERHEAD = HEAD_BYTES + 4
+CHECKSUM_BYTES = records.Checksum.sizeof()
+CHECKSUM_RESIDUE = 0x2144DF1C  # the CRC-32 of any bytes followed by their own
+HEAD_BYTES = records.Head.sizeof() + CHECKSUM_BYTES
+OVERHEAD = HEAD_BYTES + CHECKSUM_BYTES
 FOOTER_BYTES = OVERHEAD + records.Footer.sizeof()
 BLOCK = 1 << 20
 
@@ -49,10 +56,11 @@ def _checked(data: bytes) -> bytes:
 
 
 def _is_whole(data: bytes) -> bool:
-    return crc32(data) == 0x2144DF1C  # the CRC-32 of any bytes followed by their own
+    return crc32(data) == CHECKSUM_RESIDUE
 
 
 def seal(type: int, body: bytes) -> bytes:
+    """A whole record."""
     flags = 0 if type in records.SKIPPABLE else records.MUST_UNDERSTAND
     return _checked(records.Head.build({"type": type, "flags": flags, "size": len(body)})) + _checked(body)
 
@@ -68,12 +76,12 @@ def read_head(read: ReadAt, offset: int) -> Any:
 
 def read_record(read: ReadAt, offset: int) -> Record:
     head = read_head(read, offset)
-    body = read(offset + HEAD_BYTES, head.size + 4)
-    require(len(body) == head.size + 4, f"it is cut short inside the record at byte {offset}")
+    body = read(offset + HEAD_BYTES, head.size + CHECKSUM_BYTES)
+    require(len(body) == head.size + CHECKSUM_BYTES, f"it is cut short inside the record at byte {offset}")
     require(_is_whole(body), f"the record at byte {offset} fails its checksum")
     if head.type not in tuple(Type) and head.flags & records.MUST_UNDERSTAND:
         raise LpcmError(f"the file has a record of type {head.type}, which needs a newer LPCM")
-    return Record(offset, head.type, head.flags, body[:-4])
+    return Record(offset, head.type, head.flags, body[:-CHECKSUM_BYTES])
 
 
 def opening() -> bytes:
@@ -123,25 +131,35 @@ def _next_sync(read: ReadAt, offset: int, size: int) -> int:
 
 def salvage(read: ReadAt, size: int) -> Iterator[Record | Gap]:
     """Every whole record of a file that may be damaged, and the gaps between them."""
-    offset, gap = len(records.MAGIC), None
+    offset = len(records.MAGIC)
+    gap = None
     while offset < size:
-        end = None
         try:
-            end = offset + OVERHEAD + read_head(read, offset).size
             record = read_record(read, offset)
         except DamagedError as fault:
-            start, cause = (gap.offset, gap.fault) if gap else (offset, str(fault))
-            # After a whole head, step over its body if a head follows: a body may hold another LPCM file's records.
-            whole = end is not None and (end >= size or read(end, len(records.SYNC)) == records.SYNC)
-            offset = min(end, size) if end and whole else _next_sync(read, offset + 1, size)
-            gap = Gap(start, offset, cause)
+            end = _after_damage(read, offset, size)
+            gap = replace(gap, end=end) if gap else Gap(offset, end, str(fault))
+            offset = end
             continue
         if gap:
             yield gap
+            gap = None
         yield record
-        offset, gap = record.end, None
+        offset = record.end
     if gap:
         yield gap
+
+
+def _after_damage(read: ReadAt, offset: int, size: int) -> int:
+    """Where the record after a damaged one may start.
+
+    If its head is whole and another follows its body, the body is stepped over: it may hold another file's records.
+    """
+    with suppress(DamagedError):
+        end = offset + OVERHEAD + read_head(read, offset).size
+        if end >= size or read(end, len(records.SYNC)) == records.SYNC:
+            return min(end, size)
+    return _next_sync(read, offset + 1, size)
 
 
 def split_at_heads(data: bytes) -> list[memoryview]:

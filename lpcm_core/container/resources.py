@@ -2,20 +2,23 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
+
+from construct import Container
 
 from ..errors import DamagedError, LpcmError, require
 from ..kit import limits
 from ..kit.deflating import deflate, inflate
 from ..kit.schema import Field, Schema
-from ..registry import KINDS, PluginRecord
+from ..registry import STORED_KINDS, PluginRecord
 from ..scans import Track
 from . import records
 from .framing import Record, parse, seal
 from .records import Type
 
-FIELD_TYPE = re.compile(r"[<>|][biufcSUVmM][0-9]{1,4}(\[[0-9a-zA-Z]{1,8}\])?")
+FIELD_TYPE = re.compile(r"[<>|][biufcSUVmM][0-9]{1,4}(\[[0-9a-zA-Z]{1,8}\])?")  # as numpy spells one: "<f4"
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ def _fields(resource: Resource) -> tuple[Type, dict[str, Any]]:
     fields = asdict(resource)
     if isinstance(resource, StoredTrack):
         return Type.TRACK, fields | fields["track"] | {"name": name_bytes(resource.track.name)}
-    return {Schema: Type.SCHEMA, PluginRecord: Type.PLUGIN, Template: Type.TEMPLATE}[type(resource)], fields
+    record_types = {Schema: Type.SCHEMA, PluginRecord: Type.PLUGIN, Template: Type.TEMPLATE}
+    return record_types[type(resource)], fields
 
 
 def resource_record(id: int, resource: Resource) -> bytes:
@@ -71,21 +75,34 @@ def is_scaling(scale: tuple[float, ...], offset: tuple[float, ...]) -> bool:
 def parse_resource(record: Record) -> tuple[int, Resource]:
     require(record.type in records.RESOURCES, f"the record at byte {record.offset} is not a resource")
     wrapper = parse(records.Resource, record.body)
-    found = parse(records.LAYOUTS[Type(record.type)], inflate(wrapper.deflated, limits.RESOURCE_BYTES))
-    if record.type == Type.TRACK:
-        track = Track(name_text(found.name), found.format, tuple(found.scale), tuple(found.offset), found.frame)
-        require(is_scaling(track.scale, track.offset), "a track's scale or offset is out of range")
-        return wrapper.id, StoredTrack(track, found.max_error, bool(found.reordered))
-    if record.type == Type.PLUGIN:
-        require(found.kind in KINDS, "a plugin is of an unknown kind")
-        return wrapper.id, PluginRecord(
-            found.kind, found.id, found.version, found.parameters, found.data, found.summary
-        )
-    if record.type == Type.TEMPLATE:
-        return wrapper.id, Template(found.data)
+    body = inflate(wrapper.deflated, limits.RESOURCE_BYTES)
+    found = parse(records.LAYOUTS[Type(record.type)], body)
+    return wrapper.id, _BUILDERS[Type(record.type)](found)
+
+
+def _track(found: Container) -> StoredTrack:
+    track = Track(name_text(found.name), found.format, tuple(found.scale), tuple(found.offset), found.frame)
+    require(is_scaling(track.scale, track.offset), "a track's scale or offset is out of range")
+    return StoredTrack(track, found.max_error, bool(found.reordered))
+
+
+def _schema(found: Container) -> Schema:
     require(all(FIELD_TYPE.fullmatch(field.type) for field in found.fields), "a field is of an unknown type")
     fields = tuple(Field(field.name, field.type, field.offset, tuple(field.shape)) for field in found.fields)
     try:
-        return wrapper.id, Schema(fields, found.size, bool(found.plain))
+        return Schema(fields, found.size, bool(found.plain))
     except LpcmError as fault:
         raise DamagedError(f"damaged file: {fault}") from fault
+
+
+def _plugin(found: Container) -> PluginRecord:
+    require(found.kind in STORED_KINDS, "a plugin is of an unknown kind")
+    return PluginRecord(found.kind, found.id, found.version, found.parameters, found.data, found.summary)
+
+
+_BUILDERS: dict[Type, Callable[[Container], Resource]] = {
+    Type.TRACK: _track,
+    Type.SCHEMA: _schema,
+    Type.PLUGIN: _plugin,
+    Type.TEMPLATE: lambda found: Template(found.data),
+}

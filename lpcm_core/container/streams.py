@@ -21,5 +21,5 @@ def pack_streams(streams: Iterable[Stream]) -> bytes:
 def unpack_streams(data: bytes) -> list[Stream]:
     cursor, streams = Cursor(data), []
     while cursor:
-        streams.append(Stream(cursor.count(), cursor.blob()))
+        streams.append(Stream(role=cursor.count(), data=cursor.blob()))
     return streams

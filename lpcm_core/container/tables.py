@@ -1,7 +1,12 @@
-"""The pose table and the index: rows of fixed width, stored byte column by byte column and deflated."""
+"""The pose table and the index (spec/container.md).
+
+A table is rows of fixed width. It is stored byte column by byte column and deflated, since the high bytes of rising
+offsets and stamps hardly change. A later version may make rows wider, and a reader drops what it does not know.
+"""
 
 import functools
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,11 +15,14 @@ from ..errors import require
 from ..kit import limits
 from ..kit.deflating import deflate, inflate
 from . import records
+from .frames import Frame
 from .framing import Record, seal
 from .records import Type
 from .resources import name_bytes, name_text
 
-ABSENT, GIVEN, ESTIMATED = 0, 1, 2
+ABSENT, GIVEN, ESTIMATED = 0, 1, 2  # the state of a pose
+NO_POSE = (0.0,) * 7
+WIDEST_ROW = 1024
 
 POSE = np.dtype([("has_stamp", "u1"), ("stamp_ns", "<i8"), ("state", "u1"), ("pose", "<f8", 7)])
 RESOURCE = np.dtype([("id", "<u4"), ("type", "u1"), ("offset", "<u8")])
@@ -40,7 +48,7 @@ def _pack(rows: Sequence[tuple[Any, ...]], type: np.dtype) -> dict[str, Any]:
 
 def _unpack(table: Any, type: np.dtype) -> np.ndarray:
     size = table.rows * table.width
-    require(type.itemsize <= table.width <= 1024 and size <= limits.TABLE_BYTES, "a table's size is out of range")
+    require(type.itemsize <= table.width <= WIDEST_ROW and size <= limits.TABLE_BYTES, "a table's size is out of range")
     data = inflate(table.deflated, size)
     require(len(data) == size, "a table is cut")
     columns = np.frombuffer(data, np.uint8).reshape(table.width, table.rows)
@@ -67,13 +75,17 @@ class IndexBuilder:
         self._frame_names = bytearray()
         self._piece_names = bytearray()
 
-    def add_frame(self, offset: int, points: int, name: str) -> None:
-        self._frame_names += (encoded := name_bytes(name))
-        self._frames.append((offset, points, len(encoded)))
+    def add_frame(self, offset: int, frame: Frame) -> None:
+        name = name_bytes(frame.name)
+        self._frame_names += name
+        self._frames.append((offset, frame.count, len(name)))
+        state = ESTIMATED if frame.pose_estimated else GIVEN if frame.pose else ABSENT
+        self.poses.append((frame.stamp_ns is not None, frame.stamp_ns or 0, state, frame.pose or NO_POSE))
 
     def add_piece(self, chunk: int, start: int, size: int, path: str) -> None:
-        self._piece_names += (encoded := name_bytes(path))
-        self._pieces.append((chunk, start, size, len(encoded)))
+        name = name_bytes(path)
+        self._piece_names += name
+        self._pieces.append((chunk, start, size, len(name)))
 
     def record(self) -> bytes:
         fields = {
@@ -87,6 +99,8 @@ class IndexBuilder:
 
 
 class Index:
+    """The tables of a file's index, as structured arrays."""
+
     def __init__(self, record: Record) -> None:
         self._found = record.parse(Type.INDEX)
         self.resources = _unpack(self._found.resources, RESOURCE)
@@ -100,11 +114,13 @@ class Index:
 
     @functools.cached_property
     def _names(self) -> list[str]:
-        ends = np.cumsum(np.concatenate([[0], self.frames["name_size"], self.pieces["name_size"]]), dtype=np.int64)
+        """Those of the frames, and then those of the pieces."""
+        sizes = np.concatenate([[0], self.frames["name_size"], self.pieces["name_size"]])
+        ends = np.cumsum(sizes, dtype=np.int64)
         require(ends[-1] <= limits.TABLE_BYTES, "the index's names are past the size limit")
         data = inflate(self._found.names, int(ends[-1]))
         require(len(data) == ends[-1], "the index's names are cut")
-        return [name_text(data[start:end]) for start, end in zip(ends.tolist(), ends[1:].tolist())]
+        return [name_text(data[start:end]) for start, end in pairwise(ends.tolist())]
 
     @property
     def frame_names(self) -> list[str]:

@@ -7,6 +7,7 @@ from ..errors import DamagedError, require
 
 
 def deflate(data: bytes, dictionary: bytes = b"") -> bytes:
+    """A block ends inside each record head that `data` holds, so that none can be taken for the file's own."""
     deflater = zlib.compressobj(6, wbits=-15, zdict=dictionary)
     *stretches, last = split_at_heads(data)
     blocks = [deflater.compress(part) + deflater.flush(zlib.Z_SYNC_FLUSH) for part in stretches]

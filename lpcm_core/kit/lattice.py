@@ -1,16 +1,31 @@
-"""Finds the decimal or binary grid that floating-point values were rounded to."""
+"""Finds the decimal or binary grid that floating-point values were rounded to.
+
+A sensor counts in whole units, or a file has three decimals, and the values are floats only in name. Their index on
+that lattice needs far fewer bits. The search tries each usual divisor on a sample, coarsest first.
+"""
 
 import math
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from ..errors import require
-from .wire import Cursor, Packer
+from .wire import Cursor, Packer, flags_of
 
 SAMPLE = 512
 SHARE = 0.95  # of the sample, to be met exactly; corrections pay for the rest
-MOST_STEPS = 2.0**52
+MOST_STEPS = 2.0**52  # beyond this, a float64 cannot hold every index
+LEAST_SPACINGS = 4  # a step must span so many neighbouring floats, or any values would seem to lie on the lattice
+NEAR_SPACINGS = 1.5  # how far a value may lie off the lattice through rounding alone
+COMMON_SAMPLE = 8 * SAMPLE  # a common factor of a smaller sample may be chance
+LEAST_FOR_COMMON = 64
+
+_DECIMAL = {10.0**power for power in range(10)}
+_BINARY = {2.0**power for power in range(21)}
+_FULL_SCALE = {255, 65535}  # an 8-bit or 16-bit value, scaled to 1
+_DIVISORS = np.array(sorted(_DECIMAL | _BINARY | _FULL_SCALE))
+_DEFAULT_TERMS = (1.0, 1.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,7 @@ class Lattice:
         return scaled
 
     def values(self, indices: np.ndarray) -> np.ndarray:
+        """The float64 value at each index. The order of the operations is part of the format."""
         values = indices.astype(np.float64)
         if self.multiplier != 1:
             values *= self.multiplier
@@ -52,49 +68,66 @@ class Lattice:
         return int(np.count_nonzero(exact)) / max(exact.size, 1)
 
     def pack(self, packer: Packer) -> Packer:
+        """Flags for the terms that differ from their defaults, and then those."""
         terms = (self.multiplier, self.divisor, self.offset)
-        given = [term != default for term, default in zip(terms, (1, 1, 0))]
-        packer.count(given[0] + 2 * given[1] + 4 * given[2])
-        return packer.reals(term for term, stored in zip(terms, given) if stored)
+        is_given = [term != default for term, default in zip(terms, _DEFAULT_TERMS)]
+        return packer.count(flags_of(*is_given)).reals(compress(terms, is_given))
 
     @classmethod
     def unpack(cls, cursor: Cursor) -> Lattice:
-        given = cursor.count(7)
-        lattice = cls(*(cursor.reals(1)[0] if given >> i & 1 else default for i, default in enumerate((1.0, 1.0, 0.0))))
+        is_given = cursor.flags(len(_DEFAULT_TERMS))
+        terms = [cursor.real() if given else default for given, default in zip(is_given, _DEFAULT_TERMS)]
+        lattice = cls(*terms)
         require(lattice.divisor >= 1, "a lattice's divisor is below 1")
         return lattice
 
 
 def sample_of(values: np.ndarray, size: int = SAMPLE) -> np.ndarray:
     """About `size` entries along the last axis, at an odd stride so that no period of lasers is missed."""
-    return values[..., :: values.shape[-1] // size | 1]
-
-
-_DIVISORS = np.array(sorted({10.0**power for power in range(10)} | {2.0**power for power in range(21)} | {255, 65535}))
-
-
-def _best_form(multiple: int, divisor: float, sample: np.ndarray) -> Lattice:
-    if (plain := Lattice(float(multiple), divisor)).share(sample) == 1:
-        return plain
-    steps = (multiple / divisor, float(np.float32(multiple / divisor)), multiple * float(np.float32(1 / divisor)))
-    return max([plain, *map(Lattice, steps)], key=lambda lattice: lattice.share(sample))
+    stride = (values.shape[-1] // size) | 1
+    return values[..., ::stride]
 
 
 def find_lattice(values: np.ndarray) -> Lattice | None:
     """The coarsest lattice that holds nearly all of the floats `values`, if it is coarser than their own type."""
-    sample = sample_of(values.ravel())
+    values = values.ravel()
+    sample = sample_of(values)
     sample = sample[np.isfinite(sample) & (sample != 0)]
-    if not len(sample) or (largest := float(np.abs(sample).max())) > MOST_STEPS:
-        return None
-    spacing = np.spacing(np.abs(sample)).astype(np.float64)
-    divisors = _DIVISORS[(_DIVISORS * np.median(spacing) <= 0.25) & (_DIVISORS * largest < MOST_STEPS)]
-    scaled = sample.astype(np.float64) * divisors[:, None]
-    near = np.mean(np.abs(scaled - np.rint(scaled)) <= 1.5 * spacing * divisors[:, None], axis=1) >= SHARE
-    for divisor in divisors[near].tolist():
-        best = _best_form(1, divisor, sample)
-        if best.share(sample) >= SHARE / 2:
-            common = math.gcd(*best.indices(sample_of(values.ravel(), 8 * SAMPLE)).astype(np.int64).tolist())
-            forms = [_best_form(common, divisor, sample)] * (common > 1 and len(sample) > 64) + [best]
-            if found := next((form for form in forms if form.share(sample) >= SHARE), None):
-                return found
+    for divisor in _likely_divisors(sample):
+        finest = _best_form(1, divisor, sample)
+        if finest.share(sample) < SHARE / 2:
+            continue
+        indices = finest.indices(sample_of(values, COMMON_SAMPLE)).astype(np.int64)
+        common = math.gcd(*indices.tolist())  # as in steps of 2 mm, or of 0.05
+        candidates = [finest]
+        if common > 1 and len(sample) > LEAST_FOR_COMMON:
+            candidates.insert(0, _best_form(common, divisor, sample))
+        for lattice in candidates:
+            if lattice.share(sample) >= SHARE:
+                return lattice
     return None
+
+
+def _likely_divisors(sample: np.ndarray) -> list[float]:
+    """Those that turn nearly all of some finite values into whole numbers, to within their rounding."""
+    if not len(sample) or (largest := float(np.abs(sample).max())) > MOST_STEPS:
+        return []
+    spacing = np.spacing(np.abs(sample)).astype(np.float64)
+    is_coarse = _DIVISORS * np.median(spacing) <= 1 / LEAST_SPACINGS
+    divisors = _DIVISORS[is_coarse & (_DIVISORS * largest < MOST_STEPS)]
+    scaled = sample.astype(np.float64) * divisors[:, None]
+    is_whole = np.abs(scaled - np.rint(scaled)) <= NEAR_SPACINGS * spacing * divisors[:, None]
+    return divisors[np.mean(is_whole, axis=1) >= SHARE].tolist()
+
+
+def _best_form(multiple: int, divisor: float, sample: np.ndarray) -> Lattice:
+    """The way of computing steps of `multiple / divisor` that gives most of the sample to the last bit."""
+    dividing = Lattice(float(multiple), divisor)
+    if dividing.share(sample) == 1:
+        return dividing
+    multiplying = [
+        Lattice(multiple / divisor),
+        Lattice(float(np.float32(multiple / divisor))),
+        Lattice(multiple * float(np.float32(1 / divisor))),
+    ]
+    return max([dividing, *multiplying], key=lambda lattice: lattice.share(sample))

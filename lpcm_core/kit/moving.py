@@ -7,6 +7,7 @@ from .jit import kernel, u32
 
 @kernel
 def _gather(planes: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
+    """out[k, i] = planes[k, cells[i]]. An unsigned index spares numba's test for a negative one."""
     for axis in range(len(out)):
         plane, line = planes[axis], out[axis]
         for i in range(len(cells)):
@@ -15,7 +16,8 @@ def _gather(planes: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
 
 def gathered(planes: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """(k, N) values from (k, cells) planes, at int32 cells."""
-    _gather(planes, cells, out := np.empty((len(planes), len(cells)), planes.dtype))
+    out = np.empty((len(planes), len(cells)), planes.dtype)
+    _gather(planes, cells, out)
     return out
 
 
@@ -26,15 +28,18 @@ def at_cells(plane: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 @kernel
 def scatter(values: np.ndarray, cells: np.ndarray, plane: np.ndarray) -> None:
+    """Put each point's value in its cell of a flat plane."""
     for i in range(len(cells)):
         plane[u32(cells[i])] = values[i]
 
 
 @kernel
 def _pose(xyz: np.ndarray, pose: np.ndarray, out: np.ndarray) -> None:
+    """(3, N) points after a pose, into `out`."""
     x, y, z = xyz[0], xyz[1], xyz[2]
     for axis in range(3):
-        line, a, b, c, d = out[axis], pose[axis, 0], pose[axis, 1], pose[axis, 2], pose[axis, 3]
+        line = out[axis]
+        a, b, c, d = pose[axis, 0], pose[axis, 1], pose[axis, 2], pose[axis, 3]
         for i in range(len(line)):
             line[i] = ((a * x[i] + b * y[i]) + c * z[i]) + d
 

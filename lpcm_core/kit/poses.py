@@ -9,7 +9,8 @@ from ..errors import LpcmError
 
 ROTATION_TOLERANCE = 1e-3  # admits rotations printed to four digits
 SLACK_NS = 5_000_000  # a pose serves a stamp this near, with none on its other side
-LONGEST_GAP_NS = 2_000_000_000
+LONGEST_GAP_NS = 2_000_000_000  # poses are not interpolated across a gap longer than both this
+LONGEST_GAP_PERIODS = 4  # and so many of their usual intervals
 
 
 def quaternion_of(rotation: np.ndarray) -> np.ndarray:
@@ -21,8 +22,9 @@ def quaternion_of(rotation: np.ndarray) -> np.ndarray:
         [zx + xz, zy + yz, 1 + zz - xx - yy, yx - xy],
         [zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz],
     ]
-    x, y, z, w = rows[max(range(4), key=lambda index: rows[index][index])]
-    for _ in range(3):  # towards the leading eigenvector
+    largest = max(range(4), key=lambda index: rows[index][index])
+    x, y, z, w = rows[largest]
+    for _ in range(3):  # power iteration, towards the leading eigenvector
         x, y, z, w = [a * x + b * y + c * z + d * w for a, b, c, d in rows]
     return np.array([x, y, z, w]) / math.copysign(math.hypot(x, y, z, w), w)
 
@@ -48,8 +50,9 @@ def checked_pose(matrix: ArrayLike) -> np.ndarray:
     if not np.isfinite(pose).all():
         raise LpcmError("the pose holds a NaN or an infinity")
     rotation = pose[:3, :3]
-    skew = max(np.abs(rotation @ rotation.T - np.eye(3)).max(), np.abs(pose[3:] - [0, 0, 0, 1]).max(initial=0))
-    if skew > ROTATION_TOLERANCE or np.linalg.det(rotation) < 0:
+    rotation_error = np.abs(rotation @ rotation.T - np.eye(3)).max()
+    last_row_error = np.abs(pose[3:] - [0, 0, 0, 1]).max(initial=0)
+    if max(rotation_error, last_row_error) > ROTATION_TOLERANCE or np.linalg.det(rotation) < 0:
         raise LpcmError("the pose's matrix is not a rotation and a translation")
     return pose_of(quaternion_of(rotation), pose[:3, 3])
 
@@ -66,15 +69,27 @@ class Trajectory:
     def at(self, stamp_ns: int) -> np.ndarray | None:
         """None for a stamp that lies outside the poses, or in a long gap between them."""
         after = int(np.searchsorted(self._stamps_ns, stamp_ns))
-        pair = [max(after - 1, 0), min(after, len(self._rows) - 1)]
-        (start, end), (first, last) = self._stamps_ns[pair].tolist(), self._rows[pair]
-        if start == end or end - start > max(LONGEST_GAP_NS, 4 * self._period_ns):
-            distance, row = min((abs(stamp_ns - start), 0), (abs(stamp_ns - end), 1))
-            return pose_of((first, last)[row][:4], (first, last)[row][4:]) if distance <= SLACK_NS else None
-        share, cosine = (stamp_ns - start) / (end - start), float(first[:4] @ last[:4])
-        angle = np.arccos(min(abs(cosine), 1.0)) + 1e-12
-        turned = np.sin((1 - share) * angle) * first[:4] + np.sin(share * angle) * np.copysign(1, cosine) * last[:4]
-        return pose_of(turned / np.linalg.norm(turned), first[4:] + share * (last[4:] - first[4:]))
+        neighbours = [max(after - 1, 0), min(after, len(self._rows) - 1)]
+        start_ns, end_ns = self._stamps_ns[neighbours].tolist()
+        first, last = self._rows[neighbours]
+        gap_ns = end_ns - start_ns
+        if 0 < gap_ns <= max(LONGEST_GAP_NS, LONGEST_GAP_PERIODS * self._period_ns):
+            return _between(first, last, share=(stamp_ns - start_ns) / gap_ns)
+        nearest_ns, nearest = (
+            (start_ns, first) if abs(stamp_ns - start_ns) <= abs(stamp_ns - end_ns) else (end_ns, last)
+        )
+        return pose_of(nearest[:4], nearest[4:]) if abs(stamp_ns - nearest_ns) <= SLACK_NS else None
+
+
+def _between(first: np.ndarray, last: np.ndarray, share: float) -> np.ndarray:
+    """The pose a share of the way from one row to another: along the shorter arc (slerp), and a straight line."""
+    cosine = float(first[:4] @ last[:4])
+    angle = np.arccos(min(abs(cosine), 1.0)) + 1e-12  # never 0, so that the weights are not
+    first_weight = np.sin((1 - share) * angle)
+    last_weight = np.sin(share * angle) * np.copysign(1, cosine)
+    quaternion = first_weight * first[:4] + last_weight * last[:4]
+    translation = first[4:] + share * (last[4:] - first[4:])
+    return pose_of(quaternion / np.linalg.norm(quaternion), translation)
 
 
 def moved(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:

@@ -31,6 +31,7 @@ class Column:
     type: np.dtype  # in the point's byte order
 
     def _view(self, points: np.ndarray) -> np.ndarray:
+        """The column within flat structured points, as unsigned integers."""
         bits = self._bits.newbyteorder(self.type.byteorder)
         raw = points.view(np.uint8).reshape(len(points), points.itemsize)
         return raw[:, self.offset : self.offset + bits.itemsize].view(bits)[:, 0]
@@ -59,6 +60,7 @@ def _is_number(type: np.dtype) -> bool:
 
 
 def _words(field: str | None, start: int, stop: int) -> list[Column]:
+    """Columns for bytes that are no numbers: the widest aligned words that fit."""
     words = []
     while start < stop:
         size = next(size for size in (4, 2, 1) if start % size == 0 and start + size <= stop)
@@ -69,6 +71,8 @@ def _words(field: str | None, start: int, stop: int) -> list[Column]:
 
 @dataclass(frozen=True)
 class Schema:
+    """The fields of a point, and its size in bytes with any padding."""
+
     fields: tuple[Field, ...]
     size: int
     plain: bool = False  # the points were the rows of an unstructured array
@@ -79,6 +83,12 @@ class Schema:
             raise LpcmError(f"a point may have at most {limits.FIELDS} fields and {limits.POINT_BYTES} bytes")
         if not set(AXES) <= set(names):
             raise LpcmError(f"the points need fields x, y and z; found: {', '.join(names) or 'none'}")
+        end = self._check_fields()
+        if self.plain and (self.fields != _plain_fields(self.dtype["x"], len(names)) or end != self.size):
+            raise LpcmError("the fields of an unstructured array must be alike")
+
+    def _check_fields(self) -> int:
+        """Returns the offset at which the last one ends."""
         end = 0
         for field in sorted(self.fields, key=lambda field: (field.offset, self.dtype[field.name].itemsize)):
             type = self.dtype[field.name]
@@ -89,8 +99,7 @@ class Schema:
             if field.name in AXES and not _is_number(type):
                 raise LpcmError(f"field {field.name} must be one integer or float of up to 64 bits, not {type}")
             end = field.offset + type.itemsize
-        if self.plain and (self.fields != _plain_fields(self.dtype["x"], len(names)) or end != self.size):
-            raise LpcmError("the fields of an unstructured array must be alike")
+        return end
 
     @functools.cached_property
     def dtype(self) -> np.dtype:
@@ -134,8 +143,10 @@ class Schema:
 
     def kept(self, names: Collection[str] | None) -> np.dtype | None:
         """The type that `--fields` leaves, or None if it leaves every field."""
-        type = None if names is None else self.only(names)
-        return type if type is not None and len(type.names or ()) < len(self.fields) else None
+        if names is None:
+            return None
+        type = self.only(names)
+        return type if len(type.names or ()) < len(self.fields) else None
 
     def shaped(self, points: np.ndarray, shape: Sequence[int]) -> np.ndarray:
         """Flat structured points as the kind of array they came from."""
@@ -174,7 +185,8 @@ def flatten(points: np.ndarray) -> tuple[Schema, tuple[int, ...], np.ndarray]:
     if len(shape) > limits.DIMENSIONS or math.prod(max(size, 1) for size in shape) > limits.SCAN_POINTS:
         raise LpcmError(f"a scan may have at most {limits.SCAN_POINTS} points, in {limits.DIMENSIONS} dimensions")
     schema = _schema_of(points.dtype, 0 if structured else points.shape[-1])
-    return schema, shape, np.ascontiguousarray(opaque(points)).reshape(-1).view(np.uint8).view(schema.dtype)
+    raw = np.ascontiguousarray(opaque(points)).reshape(-1).view(np.uint8)
+    return schema, shape, raw.view(schema.dtype)
 
 
 def opaque(points: np.ndarray) -> np.ndarray:

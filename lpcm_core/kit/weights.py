@@ -9,6 +9,7 @@ from ..storage import os_error
 from .wire import Cursor, Packer
 
 MAGIC = b"\x89LPCMW\r\n"
+NOT_WEIGHTS = "it is not a whole weights file from `lpcm train`"
 
 
 def weights_file(name: str, data: bytes) -> bytes:
@@ -16,10 +17,13 @@ def weights_file(name: str, data: bytes) -> bytes:
 
 
 def parse_weights(file: bytes) -> tuple[str, bytes]:
+    """The network's name and its weights."""
+    if not file.startswith(MAGIC):
+        raise LpcmError(NOT_WEIGHTS)
     try:
-        cursor = Cursor(zlib.decompress(file[len(MAGIC) :] if file.startswith(MAGIC) else b""))
+        cursor = Cursor(zlib.decompress(file.removeprefix(MAGIC)))
     except zlib.error as fault:
-        raise LpcmError("it is not a whole weights file from `lpcm train`") from fault
+        raise LpcmError(NOT_WEIGHTS) from fault
     return cursor.blob().decode(errors="replace"), cursor.rest()
 
 

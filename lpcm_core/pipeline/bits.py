@@ -1,4 +1,4 @@
-"""Stored values as integers, and real numbers as stored values."""
+"""Stored values as integers, and real numbers as stored values (spec/arithmetic.md)."""
 
 import numpy as np
 
@@ -12,37 +12,47 @@ def signed(values: np.ndarray) -> np.ndarray:
     return values.view(f"i{values.itemsize}")
 
 
-def _folded(bits: np.ndarray) -> np.ndarray:
-    width = 8 * bits.itemsize
-    return bits ^ (bits >> width - 1 & (1 << width - 1) - 1)
-
-
 def ordered(values: np.ndarray) -> np.ndarray:
-    """Signed integers of the same width, in which neighbouring values are neighbours."""
-    return _folded(signed(values)) if values.dtype.kind == "f" else signed(values)
+    """Signed integers of the same width, in which neighbouring values are neighbours.
+
+    So the difference of two is their distance in units of the last place, for floats too.
+    """
+    return _mirror_negatives(signed(values)) if values.dtype.kind == "f" else signed(values)
 
 
 def from_ordered(integers: np.ndarray, type: np.dtype) -> np.ndarray:
     """The inverse of `ordered`. Bits beyond the type's width are dropped."""
     bits = integers.astype(f"i{type.itemsize}", copy=False)
-    return (_folded(bits) if type.kind == "f" else bits).view(type)
+    return (_mirror_negatives(bits) if type.kind == "f" else bits).view(type)
 
 
-@kernel
-def _round(reals: np.ndarray, integers: np.ndarray) -> None:
-    for i in range(len(reals)):
-        integers[i] = i64(np.rint(min(max(reals[i], -REACH), REACH))) if reals[i] == reals[i] else 0
+def _mirror_negatives(bits: np.ndarray) -> np.ndarray:
+    """A float has a sign and a magnitude, so negative ones run backwards. Flipping their magnitude turns them round."""
+    sign_place = 8 * bits.itemsize - 1
+    magnitude = (1 << sign_place) - 1
+    ones_if_negative = bits >> sign_place
+    return bits ^ (ones_if_negative & magnitude)
 
 
 def rounded(reals: np.ndarray, type: np.dtype) -> np.ndarray:
     """float64 values as `type`: to nearest, ties to even. An integer wraps around, and NaN becomes 0."""
-    with np.errstate(all="ignore"):
-        if type.kind == "f":
+    if type.kind == "f":
+        with np.errstate(all="ignore"):
             return reals.astype(type)
-    _round(reals.ravel(), integers := np.empty(reals.size, np.int64))
+    integers = np.empty(reals.size, np.int64)
+    _round(reals.ravel(), integers)
     return integers.astype(type, copy=False).reshape(reals.shape)
 
 
+@kernel
+def _round(reals: np.ndarray, integers: np.ndarray) -> None:
+    """Round flat float64 values into int64. A plain cast of NaN or of a huge value differs between machines."""
+    for i in range(len(reals)):
+        clamped = min(max(reals[i], -REACH), REACH)
+        integers[i] = 0 if np.isnan(reals[i]) else i64(np.rint(clamped))
+
+
 def widened(values: np.ndarray) -> np.ndarray:
+    """A float64 copy."""
     with np.errstate(invalid="ignore"):  # a signalling NaN
         return values.astype(np.float64)

@@ -1,18 +1,29 @@
-"""The streams of one part: planes of integers in, bytes out, through the frame's coder (spec/frames.md)."""
+"""The streams of one part: planes of integers in, bytes out, through the frame's coder (spec/frames.md, "Planes").
+
+A layout, the corrections and the fields all write here. An image is cut into its layers, and each becomes one stream.
+A plane that is constant or tiny is written out, so a coder only ever sees one that is worth its tables.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import pairwise
 
 import numpy as np
 
 from ..container.streams import Stream
-from ..contracts import HOLE, Coder, Context, Grid, Placement, Role
+from ..contracts import HOLE, Coder, Context, Grid, Placement, Role, narrow
 from ..errors import require
 from ..kit.jit import kernel
 from ..kit.wire import Cursor, Packer
+from .guides import NO_PREDICTION, Prediction
 
 PLAIN_VALUES = 24  # so few values cost less written out than a coder's tables do
+STREAM_OVERHEAD = 2  # bytes for a stream's role and size, at the least
+XOR_FLAG, NO_FLAG = b"\1", b""
+SCAN_BLOCK = 1024  # values that are compared without a branch, so that the loop is vectorised
+
+type PlaneWatcher = Callable[[np.ndarray, Context], None]
 
 
 class Mode(IntEnum):
@@ -24,98 +35,103 @@ class Mode(IntEnum):
     WIDE = 3  # the next two streams hold the low and the high 32 bits
 
 
-@kernel
-def _is_constant(values: np.ndarray, mask: np.ndarray, value: int) -> bool:
-    """Whether the flat `values` equal `value` wherever `mask` is set."""
-    for start in range(0, len(values), 1024):
-        block, chosen, others = values[start : start + 1024], mask[start : start + 1024], 0
-        for i in range(len(block)):
-            others += chosen[i] & (block[i] != value)
-        if others:
-            return False
-    return True
+@dataclass(frozen=True, eq=False)
+class _Image:
+    """What both sides know of a (layers, rows, columns) image."""
 
+    role: int
+    mask: np.ndarray
+    guides: Sequence[np.ndarray] = ()  # of the first layer, as are the grid and the ranges
+    earlier: Sequence[np.ndarray] = ()
+    grid: Grid | None = None
+    ranges: np.ndarray | None = None
 
-@kernel
-def _clear_outside(mask: np.ndarray, values: np.ndarray) -> None:
-    for i in range(len(values)):
-        values[i] = values[i] if mask[i] else 0
+    @classmethod
+    def plain(cls, role: int, mask: np.ndarray, earlier: Sequence[np.ndarray], centred: bool) -> _Image:
+        guides = [np.zeros(mask.shape[1:], np.int32)] if centred else []
+        return cls(role, mask, guides, earlier)
 
+    @classmethod
+    def of_field(cls, role: int, mask: np.ndarray, earlier: Sequence[np.ndarray], on: Placement) -> _Image:
+        return cls(role, mask, earlier=earlier, grid=on.grid, ranges=on.ranges[0])
 
-def _layer_context(layer: int, below: np.ndarray, mask: np.ndarray, whole: Context) -> Context:
-    """The context of one layer of an image: an echo is guided by the layer `below` it, not by the predictors."""
-    guides = (np.where(mask[layer - 1], below, np.int32(HOLE)),) if layer else whole.guides
-    earlier = [plane[layer] for plane in whole.earlier]
-    grid, ranges = (None, None) if layer else (whole.grid, whole.ranges)
-    return Context(whole.role, mask.shape[1:], mask[layer], guides, earlier, None, grid, ranges)
-
-
-def _image_context(role: int, mask: np.ndarray, earlier: Sequence[np.ndarray], centred: bool) -> Context:
-    return Context(role, (), guides=[np.zeros(mask.shape[1:], np.int32)] * centred, earlier=earlier)
+    def context(self, layer: int, layers: Sequence[np.ndarray] | np.ndarray) -> Context:
+        """For one layer, given those below it. A later echo is guided by the echo before, not by the predictors."""
+        shape, mask = self.mask.shape[1:], self.mask[layer]
+        earlier = [plane[layer] for plane in self.earlier]
+        if layer == 0:
+            return Context(self.role, shape, mask, self.guides, earlier, grid=self.grid, ranges=self.ranges)
+        below = layers[layer - 1].astype(np.int32, copy=False)
+        guide = np.where(self.mask[layer - 1], below, np.int32(HOLE))
+        return Context(self.role, shape, mask, (guide,), earlier)
 
 
 class PlaneWriter:
-    """Collects a part's streams. A `PlaneReader` gives back each role's streams in the order they were written."""
+    """Collects a part's streams. It is the `PlaneSink` of the contracts, which describe its methods."""
 
-    def __init__(self, coder: Coder) -> None:
+    def __init__(self, coder: Coder, prediction: Prediction = NO_PREDICTION) -> None:
         self.streams: list[Stream] = []
         self._coder = coder
-        self.predict: Callable[[PlaneWriter, Grid, np.ndarray], Sequence[np.ndarray]] = lambda *_: ()
+        self._prediction = prediction
 
     def trial(self) -> PlaneWriter:
-        """An empty writer, to find what something would cost."""
         return PlaneWriter(self._coder)
 
     @property
     def size(self) -> int:
-        return sum(len(stream.data) + 2 for stream in self.streams)
+        return sum(len(stream.data) + STREAM_OVERHEAD for stream in self.streams)
 
     def raw(self, role: int, data: bytes | bytearray) -> None:
         self.streams.append(Stream(role, bytes(data)))
 
     def list(self, role: int, values: np.ndarray, classes: np.ndarray | None = None) -> None:
-        """Integers that are coded as they are, each under its class."""
         self._plane(values, Context(role, values.shape, classes=classes))
 
     def mask(self, role: int, mask: np.ndarray) -> None:
-        """A (layers, rows, columns) bool plane. A later layer may be coded as its difference from the one below."""
-        for layer, bits in enumerate(mask):
-            if layer:
-                changes = bits ^ mask[layer - 1]
-                self.raw(role, b"\1" if (alike := np.count_nonzero(changes) < np.count_nonzero(bits)) else b"")
-                bits = changes if alike else bits
-            self._plane(bits.astype(np.int32), Context(role, bits.shape))
+        """Write a (layers, rows, columns) bool mask, one layer for each echo.
+
+        Some sensors fill nearly the same cells with each echo. So a later layer is stored as its XOR with the one
+        below, if that sets fewer cells.
+        """
+        self._mask_layer(role, mask[0])
+        for below, layer in pairwise(mask):
+            changes = layer ^ below
+            use_xor = np.count_nonzero(changes) < np.count_nonzero(layer)
+            self.raw(role, XOR_FLAG if use_xor else NO_FLAG)
+            self._mask_layer(role, changes if use_xor else layer)
 
     def image(
         self, role: int, plane: np.ndarray, mask: np.ndarray, earlier: Sequence[np.ndarray] = (), centred: bool = False
     ) -> None:
-        """A (layers, rows, columns) plane whose values are predicted from their neighbours, and if `centred` from 0."""
-        self._layers(plane, mask, _image_context(role, mask, earlier, centred))
+        self._layers(plane, _Image.plain(role, mask, earlier, centred))
 
     def field(
         self, role: int, plane: np.ndarray, mask: np.ndarray, earlier: Sequence[np.ndarray], on: Placement
     ) -> None:
         """An image of a field, whose coder also sees the ranges."""
-        self._layers(plane, mask, Context(role, (), earlier=earlier, grid=on.grid, ranges=on.ranges[0]))
+        self._layers(plane, _Image.of_field(role, mask, earlier, on))
 
     def ranges(self, plane: np.ndarray, grid: Grid) -> None:
-        """The range image, with the predictors' help. A layout writes exactly one."""
-        guides = self.predict(self, grid, plane[0])
-        self._layers(plane, grid.mask, Context(Role.RANGE, (), guides=guides, grid=grid))
+        guides = self._prediction.write(self, grid, plane[0])
+        self._layers(plane, _Image(Role.RANGE, grid.mask, guides, grid=grid))
 
-    def _layers(self, plane: np.ndarray, mask: np.ndarray, whole: Context) -> None:
+    def _mask_layer(self, role: int, flags: np.ndarray) -> None:
+        self._plane(flags.astype(np.int32), Context(role, flags.shape))
+
+    def _layers(self, plane: np.ndarray, image: _Image) -> None:
         for layer, values in enumerate(plane):
-            below = plane[layer - 1].astype(np.int32, copy=False)
-            self._plane(values, _layer_context(layer, below, mask, whole))
+            self._plane(values, image.context(layer, plane))
 
     def _plane(self, values: np.ndarray, context: Context) -> None:
+        """Coders take 32 bits, so a plane that needs 64 is written as two."""
         low = np.require(values, np.int32, ["C", "W"])
-        if values.itemsize == 8 and (high := (values - low) >> 32).any():
-            self.raw(context.role, bytes([Mode.WIDE]))
+        high = (values - low) >> 32 if values.itemsize == 8 else None
+        if high is None or not high.any():
             self.raw(context.role, self._encoded(low, context))
-            self.raw(context.role, self._encoded(high.astype(np.int32), replace(context, guides=())))
-        else:
-            self.raw(context.role, self._encoded(low, context))
+            return
+        self.raw(context.role, bytes([Mode.WIDE]))
+        self.raw(context.role, self._encoded(low, context))
+        self.raw(context.role, self._encoded(high.astype(np.int32), replace(context, guides=())))
 
     def _encoded(self, plane: np.ndarray, context: Context) -> bytes | bytearray:
         values = plane.ravel()
@@ -130,15 +146,21 @@ class PlaneWriter:
 
 
 class PlaneReader:
-    """Mirrors `PlaneWriter`. Planes are int32, or int64 where a value needs it, and are 0 outside their mask."""
+    """Mirrors `PlaneWriter`, as the `PlaneSource` of the contracts. `watch` sees each plane as it is decoded."""
 
-    def __init__(self, streams: Sequence[Stream], coder: Coder) -> None:
-        self._waiting: dict[int, list[bytes]] = {}
+    def __init__(
+        self,
+        streams: Sequence[Stream],
+        coder: Coder,
+        prediction: Prediction = NO_PREDICTION,
+        watch: PlaneWatcher | None = None,
+    ) -> None:
+        self._waiting: dict[int, list[bytes]] = {}  # by role, with the next one last
         for stream in reversed(streams):
             self._waiting.setdefault(stream.role, []).append(stream.data)
         self._coder = coder
-        self.predict: Callable[[PlaneReader, Grid], Sequence[np.ndarray]] = lambda *_: ()
-        self.watch: Callable[[np.ndarray, Context], None] = lambda *_: None  # sees each plane as it is decoded
+        self._prediction = prediction
+        self._watch = watch
 
     def has(self, role: int) -> bool:
         return bool(self._waiting.get(role))
@@ -152,61 +174,94 @@ class PlaneReader:
 
     def mask(self, role: int, shape: tuple[int, ...]) -> np.ndarray:
         mask = np.empty(shape, bool)
-        for layer, bits in enumerate(mask):
-            alike = layer and bool(self.raw(role))
-            np.not_equal(self._plane(Context(role, shape[1:])), 0, out=bits)
-            if alike:
-                bits ^= mask[layer - 1]
+        self._mask_layer(role, mask[0])
+        for below, layer in pairwise(mask):
+            use_xor = bool(self.raw(role))
+            self._mask_layer(role, layer)
+            if use_xor:
+                layer ^= below
         return mask
 
     def image(
         self, role: int, mask: np.ndarray, earlier: Sequence[np.ndarray] = (), centred: bool = False
     ) -> np.ndarray:
-        return self._layers(mask, _image_context(role, mask, earlier, centred))
+        return self._layers(_Image.plain(role, mask, earlier, centred))
 
     def field(self, role: int, mask: np.ndarray, earlier: Sequence[np.ndarray], on: Placement) -> np.ndarray:
-        return self._layers(mask, Context(role, (), earlier=earlier, grid=on.grid, ranges=on.ranges[0]))
+        return self._layers(_Image.of_field(role, mask, earlier, on))
 
     def ranges(self, grid: Grid) -> np.ndarray:
-        guides = self.predict(self, grid)
-        return narrow(self._layers(grid.mask, Context(Role.RANGE, (), guides=guides, grid=grid)))
+        guides = self._prediction.read(self, grid)
+        return narrow(self._layers(_Image(Role.RANGE, grid.mask, guides, grid=grid)))
 
-    def _layers(self, mask: np.ndarray, whole: Context) -> np.ndarray:
-        layers = [np.empty(0, np.int32)]
-        for layer in range(len(mask)):
-            layers.append(self._plane(_layer_context(layer, layers[-1].astype(np.int32, copy=False), mask, whole)))
-        return layers[1][None] if len(mask) == 1 else np.stack(layers[1:])
+    def _mask_layer(self, role: int, flags: np.ndarray) -> None:
+        np.not_equal(self._plane(Context(role, flags.shape)), 0, out=flags)
+
+    def _layers(self, image: _Image) -> np.ndarray:
+        layers: list[np.ndarray] = []
+        for layer in range(len(image.mask)):
+            layers.append(self._plane(image.context(layer, layers)))
+        return layers[0][None] if len(layers) == 1 else np.stack(layers)  # one layer needs no copy
 
     def _plane(self, context: Context) -> np.ndarray:
-        stream = self.raw(context.role)
-        mode = stream.count() if stream else None
+        mode, stream = self._next(context.role)
         if mode != Mode.WIDE:
             return self._decoded(mode, stream, context)
-        halves = []
-        for half in (context, replace(context, guides=())):
-            stream = self.raw(context.role)
-            halves.append(self._decoded(stream.count() if stream else None, stream, half))
-        return halves[0] + (halves[1].astype(np.int64) << 32)
+        low = self._decoded(*self._next(context.role), context)
+        high = self._decoded(*self._next(context.role), replace(context, guides=()))
+        return low + (high.astype(np.int64) << 32)
+
+    def _next(self, role: int) -> tuple[int | None, Cursor]:
+        """A plane's mode, or None if its stream is empty, and the rest of the stream."""
+        stream = self.raw(role)
+        return stream.count() if stream else None, stream
 
     def _decoded(self, mode: int | None, stream: Cursor, context: Context) -> np.ndarray:
-        if mode == Mode.CODED:
-            require(all(context.shape), "a plane with no cells is coded")
-            plane = np.require(self._coder.decode(stream.rest(), context), requirements=["C", "W"])
-            require(plane.shape == context.shape and plane.dtype == np.int32, "a coder gave a plane of another shape")
-            if context.mask is not None:
-                _clear_outside(context.mask.ravel(), plane.ravel())
-        else:
+        if mode is None:
             plane = np.zeros(context.shape, np.int32)
-            if mode is not None:
-                require(mode in (Mode.CONSTANT, Mode.PLAIN), "a plane has an unknown mode")
-                mask = np.ones(context.shape, bool) if context.mask is None else context.mask
-                count = 1 if mode == Mode.CONSTANT else int(np.count_nonzero(mask))
-                plane[mask] = np.array(stream.integers(count), np.int64).astype(np.int32)
-        self.watch(plane, context)
+        elif mode == Mode.CODED:
+            plane = self._through_coder(stream.rest(), context)
+        else:
+            plane = _written_out(mode, stream, context)
+        if self._watch:
+            self._watch(plane, context)
+        return plane
+
+    def _through_coder(self, data: bytes, context: Context) -> np.ndarray:
+        require(all(context.shape), "a plane with no cells is coded")
+        plane = np.require(self._coder.decode(data, context), requirements=["C", "W"])
+        require(plane.shape == context.shape and plane.dtype == np.int32, "a coder gave a plane of another shape")
+        if context.mask is not None:
+            _clear_outside(context.mask.ravel(), plane.ravel())
         return plane
 
 
-def narrow(plane: np.ndarray) -> np.ndarray:
-    """A decoded plane that the format limits to 32 bits."""
-    require(plane.dtype == np.int32, "a plane is too wide")
+def _written_out(mode: int, stream: Cursor, context: Context) -> np.ndarray:
+    """A plane that is stored as one value, or as all of them."""
+    require(mode in (Mode.CONSTANT, Mode.PLAIN), "a plane has an unknown mode")
+    mask = np.ones(context.shape, bool) if context.mask is None else context.mask
+    count = 1 if mode == Mode.CONSTANT else int(np.count_nonzero(mask))
+    plane = np.zeros(context.shape, np.int32)
+    plane[mask] = np.array(stream.integers(count), np.int64).astype(np.int32)
     return plane
+
+
+@kernel
+def _is_constant(values: np.ndarray, mask: np.ndarray, value: int) -> bool:
+    """Whether the flat `values` equal `value` wherever `mask` is set."""
+    for start in range(0, len(values), SCAN_BLOCK):
+        block = values[start : start + SCAN_BLOCK]
+        has_value = mask[start : start + SCAN_BLOCK]
+        others = 0
+        for i in range(len(block)):
+            others += has_value[i] & (block[i] != value)
+        if others:
+            return False
+    return True
+
+
+@kernel
+def _clear_outside(mask: np.ndarray, values: np.ndarray) -> None:
+    """Set the flat `values` to 0 wherever `mask` is not set."""
+    for i in range(len(values)):
+        values[i] = values[i] if mask[i] else 0

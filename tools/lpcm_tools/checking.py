@@ -15,7 +15,7 @@ import numpy as np
 from lpcm_core.container.frames import Frame
 from lpcm_core.contracts import HOLE, Context, Input, Role
 from lpcm_core.errors import LpcmError
-from lpcm_core.pipeline.decoder import GopDecoder
+from lpcm_core.pipeline.gop import GopDecoder
 from lpcm_core.reader import Reader
 from lpcm_core.registry import PluginInstance, choose, registry
 from lpcm_core.scans import Scan

@@ -10,7 +10,7 @@ import numpy as np
 
 from lpcm_core.container.frames import Frame
 from lpcm_core.contracts import Context, Placement
-from lpcm_core.pipeline.decoder import GopDecoder
+from lpcm_core.pipeline.gop import GopDecoder
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
 from lpcm_core.writer import Writer
@@ -32,8 +32,7 @@ class Seen:
         self.parts.append((members, placement))
 
     def watched(self, decoder: GopDecoder) -> Seen:
-        decoder.watcher = self
-        self.scan = decoder.scan(self.frame)
+        self.scan = decoder.scan(self.frame, watcher=self)
         return self
 
 

@@ -20,8 +20,8 @@ from lpcm_core.container.resources import Resource, StoredTrack, parse_resource,
 from lpcm_core.container.tables import Index
 from lpcm_core.errors import DamagedError, LpcmError
 from lpcm_core.originals.catalogue import RECOVERED, is_catalogue
-from lpcm_core.pipeline.decoder import GopDecoder
-from lpcm_core.pipeline.encoder import union, world_box
+from lpcm_core.pipeline.boxes import union, world_box
+from lpcm_core.pipeline.gop import GopDecoder
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
 from lpcm_core.storage import Source

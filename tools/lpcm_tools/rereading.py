@@ -11,7 +11,8 @@ from zlib_ng.zlib_ng import crc32
 from lpcm_core.container.assembler import CodedGop
 from lpcm_core.errors import LpcmError
 from lpcm_core.kit.schema import flatten
-from lpcm_core.pipeline.encoder import GopJob, encode_gop
+from lpcm_core.pipeline.frame import GopJob
+from lpcm_core.pipeline.gop import encode_gop
 
 from .files import labels
 from .files.trees import open_tree

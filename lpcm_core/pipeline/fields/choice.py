@@ -1,6 +1,10 @@
-"""Chooses a rule for each field, by coding one scan in several ways."""
+"""Chooses a coding for each field, by coding one scan in several ways.
 
-from collections.abc import Iterator, Sequence
+The search is greedy, from the quickest coding to the slowest. Each candidate is really coded, and must beat the best so
+far by a margin, since every later scan pays for it in time.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,97 +14,138 @@ from ...kit.lattice import sample_of
 from ..bits import widened
 from ..planes import PlaneWriter
 from .coding import RANGES, FieldCoding, FieldWriter, is_constant
-from .mappings import Decimals, Mapping, find_mapping
+from .mappings import Decimals, find_mapping
 from .regressions import Regression, Regressor
 
 FREE_BITS = 0.01  # a point: a field this cheap needs no further search
-GAIN = 0.985  # a slower rule must save at least this much
+INFORMATIVE_BITS = 10 * FREE_BITS  # a point: a field this dear may tell something about later ones
+GAIN = 0.985  # a slower coding must be at most this share of the size
 CANDIDATE_FIELDS = 4  # how many earlier fields are tried as help
-SEARCHED_FIELDS = 24  # the others keep the plain rule, which also bounds how deeply fields depend on each other
-
-
-def _slope(values: np.ndarray, regressor: np.ndarray) -> float:
-    """The robust slope of `values` on `regressor` between neighbouring points, or 0 if there is no one slope."""
-    rise, run = sample_of(np.diff(values), 4096), sample_of(np.diff(regressor), 4096)
-    steep = (np.abs(run) >= max(np.quantile(np.abs(run), 0.9), 1)) & np.isfinite(rise)
-    slopes = rise[steep] / run[steep]
-    slope = float(np.median(slopes)) if len(slopes) else 0.0
-    if not 0 < abs(slope) < 1e90 or np.median(np.abs(slopes - slope)) > 0.2 * abs(slope):
-        return 0.0
-    return slope
-
-
-def _trends(values: np.ndarray, mapping: Mapping, fields: FieldWriter, sources: Sequence[int]) -> Iterator[Regression]:
-    placement = fields.placement
-    order = np.argsort(placement.cells)  # neighbours along a row share its term
-    for real in (False, True)[: 1 + (values.dtype.kind == "f" and not isinstance(mapping, Decimals))]:
-        reals = widened(values if real else mapping.indices(values))[order]
-        plain = Regression(real)
-        yield plain
-        drivers = [Regression(real, regressor=Regressor.RANGE), Regression(real, regressor=Regressor.AZIMUTH)]
-        for regression in drivers + [
-            Regression(real, regressor=Regressor.FALLOFF, source=source) for source in sources
-        ]:
-            if slope := _slope(reals, regression.drive(placement, fields.coded)[order]):
-                yield replace(regression, slope=slope)
-                if float(f"{slope:.3g}") != slope:
-                    yield replace(regression, slope=float(f"{slope:.3g}"))
-        yield replace(plain, by_firing=True)
-        if placement.occupied.all():
-            yield replace(plain, by_firing=True, rolled=True)
-
-
-def _best_rule(index: int, values: np.ndarray, fields: FieldWriter, sources: Sequence[int]) -> tuple[FieldCoding, int]:
-    def cost(coding: FieldCoding) -> int:
-        trial = FieldWriter(fields.planes.trial(), fields.placement, dict(fields.coded))
-        trial.write(index, values, coding)
-        return trial.planes.size
-
-    def candidates() -> Iterator[FieldCoding]:
-        if has_voids:
-            yield FieldCoding(mapping, apart=True)
-        yield from (
-            FieldCoding(mapping, regression, apart=has_voids)
-            for regression in _trends(values, mapping, fields, sources)
-        )
-        if best.apart and best.regression:
-            yield replace(best, apart=False)
-        elif has_voids:
-            yield from (
-                FieldCoding(mapping, regression)
-                for regression in _trends(values, mapping, fields, ())
-                if not regression.regressor
-            )
-        if values.itemsize in (2, 4) and not isinstance(mapping, Decimals):
-            yield FieldCoding(bytewise=True)
-        for column in [*sources, RANGES]:
-            if not best.bytewise and len(best.earlier) < 2:
-                yield replace(best, earlier=(*best.earlier, column))
-
-    has_voids = int(np.count_nonzero(fields.placement.grid.mask)) < len(values)
-    mapping = find_mapping(values)
-    best = FieldCoding(mapping)
-    least = cost(best)
-    with np.errstate(all="ignore"):
-        for coding in candidates():
-            if 8 * least < FREE_BITS * len(values):
-                break
-            if (size := cost(coding)) < GAIN * least:
-                best, least = coding, size
-    return best, least
+MOST_HELPERS = 2  # how many of them one field takes
+SEARCHED_FIELDS = 24  # the others keep the plain coding, which also bounds how deeply fields depend on each other
+SLOPE_SAMPLE = 4096
+SLOPE_SCATTER = 0.2  # of the slope: if neighbours disagree by more, there is no one slope
 
 
 def choose_codings(columns: Sequence[np.ndarray], placement: Placement, planes: PlaneWriter) -> tuple[FieldCoding, ...]:
+    """A coding for each column of the placed points."""
     fields = FieldWriter(planes.trial(), placement)
-    codings: list[FieldCoding] = []
-    sources: list[int] = []  # the fields that carry information of their own, latest first
-    searched = 0
-    for index, values in enumerate(columns):
-        coding = FieldCoding()
-        if not is_constant(values) and (searched := searched + 1) <= SEARCHED_FIELDS:
-            coding, size = _best_rule(index, values, fields, sources[:CANDIDATE_FIELDS])
-            fields.write(index, values, coding)
-            if not coding.regression and 8 * size > 10 * FREE_BITS * len(values):
-                sources.insert(0, index)
-        codings.append(coding)
+    codings = [FieldCoding()] * len(columns)
+    varying = [index for index, values in enumerate(columns) if not is_constant(values)]
+    informative: list[int] = []  # latest first
+    for index in varying[:SEARCHED_FIELDS]:
+        values = columns[index]
+        search = _Search(index, values, fields)
+        search.run(informative[:CANDIDATE_FIELDS])
+        codings[index] = search.best
+        fields.write(index, values, search.best)
+        if not search.best.regression and 8 * search.size > INFORMATIVE_BITS * len(values):
+            informative.insert(0, index)
     return tuple(codings)
+
+
+class _Search:
+    """The best coding of one column so far, and its size in bytes."""
+
+    def __init__(self, index: int, values: np.ndarray, fields: FieldWriter) -> None:
+        self._index = index
+        self._values = values
+        self._fields = fields
+        self._mapping = find_mapping(values)
+        self.best = FieldCoding(self._mapping)
+        self.size = self._cost(self.best)
+
+    def run(self, sources: Sequence[int]) -> None:
+        """`sources` are the earlier columns that may help."""
+        has_no_returns = np.count_nonzero(self._fields.placement.grid.mask) < len(self._values)
+        with np.errstate(all="ignore"):
+            if has_no_returns:
+                self._try([FieldCoding(self._mapping, apart=True)])
+            self._try_regressions(self._regressions(sources), apart=bool(has_no_returns))
+            if has_no_returns:
+                self._try_no_returns_together()
+            if self._values.itemsize in (2, 4) and not isinstance(self._mapping, Decimals):
+                self._try([FieldCoding(bytewise=True)])
+            self._try_helpers([*sources, RANGES])
+
+    def _try_regressions(self, regressions: Iterable[Regression], apart: bool) -> None:
+        self._try(FieldCoding(self._mapping, regression, apart=apart) for regression in regressions)
+
+    def _try_no_returns_together(self) -> None:
+        """A time or a ring number goes on through the points that have no range."""
+        if self.best.apart and self.best.regression:
+            self._try([replace(self.best, apart=False)])
+        else:
+            of_grid_alone = (regression for regression in self._regressions(()) if not regression.regressor)
+            self._try_regressions(of_grid_alone, apart=False)
+
+    def _try_helpers(self, columns: Sequence[int]) -> None:
+        for column in columns:
+            if not self.best.bytewise and len(self.best.earlier) < MOST_HELPERS:
+                self._try([replace(self.best, earlier=(*self.best.earlier, column))])
+
+    def _try(self, codings: Iterable[FieldCoding]) -> None:
+        if self._is_free():
+            return
+        for coding in codings:
+            size = self._cost(coding)
+            if size < GAIN * self.size:
+                self.best, self.size = coding, size
+            if self._is_free():
+                return
+
+    def _is_free(self) -> bool:
+        return 8 * self.size < FREE_BITS * len(self._values)
+
+    def _cost(self, coding: FieldCoding) -> int:
+        trial = self._fields.trial()
+        trial.write(self._index, self._values, coding)
+        return trial.planes.size
+
+    def _regressions(self, sources: Sequence[int]) -> Iterator[Regression]:
+        """Those on the column's integers, and for floats that lie on no lattice also those on the floats themselves."""
+        yield from self._regressions_on(self._mapping.indices(self._values), Regression(), sources)
+        if self._values.dtype.kind == "f" and not isinstance(self._mapping, Decimals):
+            yield from self._regressions_on(self._values, Regression(real=True), sources)
+
+    def _regressions_on(self, values: np.ndarray, by_row: Regression, sources: Sequence[int]) -> Iterator[Regression]:
+        placement = self._fields.placement
+        yield by_row
+
+        along_rows = np.argsort(placement.cells)  # neighbours along a row share its term, so their difference has none
+        reals = widened(values)[along_rows]
+        with_regressors = [
+            replace(by_row, regressor=Regressor.RANGE),
+            replace(by_row, regressor=Regressor.AZIMUTH),
+            *(replace(by_row, regressor=Regressor.FALLOFF, source=source) for source in sources),
+        ]
+        for regression in with_regressors:
+            regressor = regression.regressor_values(placement, self._fields.coded)[along_rows]
+            if slope := _slope(reals, regressor):
+                yield replace(regression, slope=slope)
+                round_slope = float(f"{slope:.3g}")  # a driver's constant, such as 0.002 m a unit
+                if round_slope != slope:
+                    yield replace(regression, slope=round_slope)
+
+        yield replace(by_row, by_firing=True)
+        if placement.occupied.all():
+            yield replace(by_row, by_firing=True, rolled=True)
+
+
+def _slope(values: np.ndarray, regressor: np.ndarray) -> float:
+    """The median slope of `values` on `regressor` between neighbouring points, or 0 if there is no one slope.
+
+    Only the tenth with the longest run count, since rounding spoils the slope of a short one.
+    """
+    rise = sample_of(np.diff(values), SLOPE_SAMPLE)
+    run = sample_of(np.diff(regressor), SLOPE_SAMPLE)
+    long_run = max(np.quantile(np.abs(run), 0.9), 1)
+    counts = (np.abs(run) >= long_run) & np.isfinite(rise)
+    if not counts.any():
+        return 0.0
+    slopes = rise[counts] / run[counts]
+    slope = float(np.median(slopes))
+    is_storable = 0 < abs(slope) < 1e90
+    if not is_storable or np.median(np.abs(slopes - slope)) > SLOPE_SCATTER * abs(slope):
+        return 0.0
+    return slope

@@ -1,4 +1,8 @@
-"""How the values of a column become integers, and back (spec/fields.md, "Mappings")."""
+"""How the values of a column become integers, and back (spec/fields.md, "Mappings").
+
+A coder does best on small integers whose neighbours are alike. So a column is stored as its indices: on a lattice if it
+is floats with few digits, in a palette if it has few values that lie far apart, and otherwise in its common stride.
+"""
 
 import math
 from dataclasses import dataclass
@@ -13,6 +17,10 @@ from ...kit.wire import Cursor, Packer
 from ..bits import from_ordered, ordered, rounded
 
 PALETTE_SIZE = 4096
+PALETTE_REPEATS = 3  # a palette is tried if each value of a sample comes more often than this, on average,
+PALETTE_GAP = 64  # and the values lie more strides apart than this
+POINTS_PER_ENTRY = 64  # that pay for storing it
+STRIDE_SAMPLE = 64
 
 
 class Tag(IntEnum):
@@ -45,7 +53,7 @@ class Steps:
 
 @kernel
 def _nearest(values: np.ndarray, offset: float, scale: float, indices: np.ndarray) -> bool:
-    """`Lattice.indices` in one pass, for the common case. False if one does not fit 32 bits."""
+    """`Lattice.indices` in one pass, for the common case. Returns False if an index does not fit 32 bits."""
     strays = 0
     for i in range(len(values)):
         index = np.rint((values[i] - offset) * scale)
@@ -61,10 +69,10 @@ class Decimals:
     lattice: Lattice
 
     def indices(self, values: np.ndarray) -> np.ndarray:
-        if values.dtype == np.float32 and _nearest(
-            values, self.lattice.offset, 1 / self.lattice.step, found := np.empty(len(values), np.int32)
-        ):
-            return found
+        if values.dtype == np.float32:
+            indices = np.empty(len(values), np.int32)
+            if _nearest(values, self.lattice.offset, 1 / self.lattice.step, indices):
+                return indices
         return self.lattice.indices(values).astype(np.int64)
 
     def values(self, indices: np.ndarray, type: np.dtype) -> np.ndarray:
@@ -87,7 +95,8 @@ class Palette:
         return from_ordered(self.entries, type).take(indices, mode="clip")
 
     def pack(self, packer: Packer) -> None:
-        packer.count(Tag.PALETTE).count(len(self.entries)).integers(np.diff(self.entries, prepend=0).tolist())
+        gaps = np.diff(self.entries, prepend=0)
+        packer.count(Tag.PALETTE).count(len(gaps)).integers(gaps.tolist())
 
 
 type Mapping = Steps | Decimals | Palette
@@ -99,19 +108,9 @@ def unpack_mapping(cursor: Cursor) -> Mapping:
         return Steps(*cursor.integers(2))
     if tag == Tag.LATTICE:
         return Decimals(Lattice.unpack(cursor))
-    entries = np.cumsum(np.array(cursor.integers(cursor.count(PALETTE_SIZE)), np.int64))
-    require(len(entries), "a palette is empty")
-    return Palette(entries)
-
-
-def steps_of(values: np.ndarray) -> Steps:
-    base = int(_integers(values[:1])[0])
-    stride = math.gcd(*(_integers(sample_of(values, 64)) - base).tolist())
-    if stride != 1:
-        offsets = _integers(values) - base
-        if not 0 < stride < 1 << 62 or (offsets // stride * stride != offsets).any():  # far quicker than the gcd
-            stride = int(np.gcd.reduce(offsets))
-    return Steps(base, max(stride, 1))
+    gaps = cursor.integers(cursor.count(PALETTE_SIZE))
+    require(gaps, "a palette is empty")
+    return Palette(np.cumsum(np.array(gaps, np.int64)))
 
 
 def find_mapping(values: np.ndarray, likely: Mapping | None = None) -> Mapping:
@@ -122,10 +121,27 @@ def find_mapping(values: np.ndarray, likely: Mapping | None = None) -> Mapping:
             return likely
         if lattice := find_lattice(values):
             return Decimals(lattice)
-    steps = steps_of(values)
-    distinct = np.unique(steps.indices(sample))
-    if 3 * len(distinct) < len(sample) and np.diff(distinct.astype(float)).sum() > 64 * len(distinct):
-        entries = np.unique(_integers(values))
-        if len(entries) <= min(PALETTE_SIZE, len(values) // 64):
-            return Palette(entries)
-    return steps
+    steps = _find_steps(values)
+    return _find_palette(values, steps.indices(sample)) or steps
+
+
+def _find_steps(values: np.ndarray) -> Steps:
+    """The greatest stride between all values. That of a sample is tried first, which is far quicker to check."""
+    base = int(_integers(values[:1])[0])
+    some_offsets = _integers(sample_of(values, STRIDE_SAMPLE)) - base
+    stride = math.gcd(*some_offsets.tolist())
+    if stride != 1:
+        offsets = _integers(values) - base
+        if not 0 < stride < 1 << 62 or (offsets // stride * stride != offsets).any():
+            stride = int(np.gcd.reduce(offsets))
+    return Steps(base, max(stride, 1))
+
+
+def _find_palette(values: np.ndarray, sample: np.ndarray) -> Palette | None:
+    """`sample` is some of the values, in strides."""
+    distinct = np.unique(sample)
+    are_few = PALETTE_REPEATS * len(distinct) < len(sample)
+    if not (are_few and np.diff(distinct.astype(float)).sum() > PALETTE_GAP * len(distinct)):
+        return None
+    entries = np.unique(_integers(values))
+    return Palette(entries) if len(entries) <= min(PALETTE_SIZE, len(values) // POINTS_PER_ENTRY) else None

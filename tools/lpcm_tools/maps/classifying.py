@@ -6,11 +6,11 @@ import numpy as np
 
 from lpcm_core.errors import LpcmError
 from lpcm_core.kit.weights import read_weights
+from lpcm_core.pipeline.intake import prepare
 from lpcm_core.pipeline.planes import PlaneWriter
-from lpcm_core.pipeline.sensor import SensorKeeper
+from lpcm_core.pipeline.planner import SensorKeeper
 from lpcm_core.scans import Scan
 from lpcm_core.settings import make_settings
-from lpcm_core.writer import prepared
 from lpcm_plugins.predictors.segmenter import NAME, Kind, Segmenter
 
 UNCLASSIFIED, GROUND, VEGETATION, BUILDING, VEHICLE = 1, 2, 5, 6, 64  # LAS codes; 64 is a user's
@@ -28,7 +28,7 @@ class Classifier:
 
     def codes(self, scan: Scan) -> np.ndarray:
         """A LAS class code for each point. The segmenter reads range images, so a point on no ray gets 0."""
-        pending = prepared(scan, self._settings)
+        pending = prepare(scan, self._settings)
         codes, table = (
             np.zeros(len(pending.scan.points), np.uint8),
             np.array([CODES.get(kind, UNCLASSIFIED) for kind in Kind]),

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from lpcm_core.contracts import Role
+from lpcm_core.contracts import PlaneSink, PlaneSource, Role, narrow
 from lpcm_core.errors import require
 from lpcm_core.kit.jit import i32, i64, inline, kernel, u32
 from lpcm_core.kit.lattice import sample_of
 from lpcm_core.kit.wire import Packer
-from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 
 EDGE_UNITS = 1024  # the width of the doubtful band is stored in these parts of a step
 BANDS = 4  # classes of nearness within it
@@ -67,7 +66,7 @@ def _doubts(xyz: np.ndarray, decimals: float, width: int) -> tuple[np.ndarray, n
     return bands, places[:count], classes[:count]
 
 
-def write_rounding(planes: PlaneWriter, xyz: np.ndarray, actual: np.ndarray, decimals: float) -> None:
+def write_rounding(planes: PlaneSink, xyz: np.ndarray, actual: np.ndarray, decimals: float) -> None:
     """Round the (3, N) `xyz` in place, as near to `actual` as flags can."""
     with np.errstate(all="ignore"):
         scaled = sample_of(xyz, 1024) * decimals
@@ -80,7 +79,7 @@ def write_rounding(planes: PlaneWriter, xyz: np.ndarray, actual: np.ndarray, dec
     planes.list(Role.ROUNDING, flags, classes)
 
 
-def read_rounding(planes: PlaneReader, xyz: np.ndarray, decimals: float) -> None:
+def read_rounding(planes: PlaneSource, xyz: np.ndarray, decimals: float) -> None:
     width = planes.raw(Role.ROUNDING).count(EDGE_UNITS // 2)
     require(width, "the rounding band is empty")
     bands, places, classes = _doubts(xyz, decimals, width)

@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lpcm_core.contracts import Role
+from lpcm_core.contracts import PlaneSink, PlaneSource, Role, narrow
 from lpcm_core.errors import require
 from lpcm_core.kit import limits
 from lpcm_core.kit.lattice import sample_of
 from lpcm_core.kit.wire import Cursor, Packer
-from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 
 from .calibration import Calibration
 from .motion import Motion, TimeSource
@@ -27,7 +26,7 @@ class Head:
     rounded: bool  # to the model's decimals
 
 
-def _write_rising(planes: PlaneWriter, values: np.ndarray) -> None:
+def _write_rising(planes: PlaneSink, values: np.ndarray) -> None:
     """Values that grow by about the same step."""
     steps = np.diff(values)
     usual = int(np.sort(sample := sample_of(steps, 64))[len(sample) // 2]) if len(steps) else 0
@@ -35,13 +34,13 @@ def _write_rising(planes: PlaneWriter, values: np.ndarray) -> None:
     planes.list(Role.GRID, steps - np.int32(usual))
 
 
-def _read_rising(planes: PlaneReader, count: int) -> np.ndarray:
+def _read_rising(planes: PlaneSource, count: int) -> np.ndarray:
     first, usual = planes.raw(Role.GRID).integers(2)
     steps = narrow(planes.list(Role.GRID, count - 1)) + np.int64(usual)
     return np.cumsum(np.concatenate([[first], steps])).astype(np.int32)
 
 
-def write_head(planes: PlaneWriter, head: Head, model: Calibration) -> None:
+def write_head(planes: PlaneSink, head: Head, model: Calibration) -> None:
     scan, motion = head.cells, head.motion
     merged = (scan.stride, scan.centre) != (model.range_stride, 0)
     turns, lateral_deviations, vertical_deviations = (
@@ -76,7 +75,7 @@ def _lengths(cursor: Cursor, count: int) -> list[float]:
     return lengths
 
 
-def read_head(planes: PlaneReader, count: int, model: Calibration) -> tuple[Head, list[bool]]:
+def read_head(planes: PlaneSource, count: int, model: Calibration) -> tuple[Head, list[bool]]:
     """The head, and which of the turns, sides and lifts follow the ranges."""
     cursor = planes.raw(Role.GRID)
     shape = (cursor.count(limits.GRID_LAYERS), model.rows, cursor.count(limits.PART_CELLS))

@@ -7,12 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from lpcm_core.contracts import Cloud, Grid, Placement, Role
+from lpcm_core.contracts import Cloud, Grid, Placement, PlaneSink, PlaneSource, Role, narrow
 from lpcm_core.errors import require
 from lpcm_core.kit.lattice import sample_of
 from lpcm_core.kit.moving import at_cells, gathered, posed
 from lpcm_core.kit.wire import Packer
-from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 
 from .calibration import PHASE, Calibration
 from .decimals import read_rounding, write_rounding
@@ -83,7 +82,7 @@ class Beams:
             near = (measurements.rows >= 0) & (np.abs(measurements.located.vertical_deviations) <= profile.reach)
             return float(near.sum() / returns_of(cloud.xyz).sum())
 
-    def split(self, cloud: Cloud, planes: PlaneWriter) -> Placement | None:
+    def split(self, cloud: Cloud, planes: PlaneSink) -> Placement | None:
         model, profile = self.model, self.profile
         assert profile
         with np.errstate(all="ignore"):
@@ -104,7 +103,7 @@ class Beams:
         cells: np.ndarray,
         occupied: np.ndarray,
         whole: bool,
-        planes: PlaneWriter,
+        planes: PlaneSink,
     ) -> Placement:
         """`whole` says that the cloud is organised, so that points with no range have cells too."""
         model, profile = self.model, self.profile
@@ -136,7 +135,7 @@ class Beams:
             write_rounding(planes, measured, actual, model.decimals)
         return replace(self._placement(head, ranges, cells, occupied, measured, signs), taken=taken)
 
-    def join(self, count: int, planes: PlaneReader) -> Placement:
+    def join(self, count: int, planes: PlaneSource) -> Placement:
         model = self.model
         head, flags = read_head(planes, count, model)
         mask = head.cells.mask

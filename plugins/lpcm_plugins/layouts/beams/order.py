@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from lpcm_core.contracts import Role
+from lpcm_core.contracts import PlaneSink, PlaneSource, Role, narrow
 from lpcm_core.errors import require
 from lpcm_core.kit.jit import i64, inline, kernel, u32
 from lpcm_core.kit.wire import Packer
-from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 
 from .calibration import Calibration
 
@@ -132,7 +131,7 @@ def _swap_returns(jumps: np.ndarray, decoding: bool) -> None:
         back = (true > 0) - true
 
 
-def write_order(planes: PlaneWriter, model: Calibration, occupied: np.ndarray, cells: np.ndarray) -> None:
+def write_order(planes: PlaneSink, model: Calibration, occupied: np.ndarray, cells: np.ndarray) -> None:
     def ranked(apart: bool) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
         rank_of = np.empty(occupied.size, np.int32)
         _rank(implied_cells(model, occupied, apart), rank_of)
@@ -165,7 +164,7 @@ def _copy_runs(implied: np.ndarray, starts: np.ndarray, sizes: np.ndarray, cells
         at += sizes[run]
 
 
-def read_order(planes: PlaneReader, model: Calibration, occupied: np.ndarray) -> np.ndarray:
+def read_order(planes: PlaneSource, model: Calibration, occupied: np.ndarray) -> np.ndarray:
     head = planes.raw(Role.ORDER)
     flags = head.count(3)
     implied = implied_cells(model, occupied, bool(flags & 1))

@@ -7,13 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from lpcm_core.contracts import Cloud, Grid, Placement, Role
+from lpcm_core.contracts import Cloud, Grid, Placement, PlaneSink, PlaneSource, Role, narrow
 from lpcm_core.errors import require
 from lpcm_core.kit import limits
 from lpcm_core.kit.lattice import Lattice, sample_of
 from lpcm_core.kit.moving import at_cells, scatter
 from lpcm_core.kit.wire import Packer
-from lpcm_core.pipeline.planes import PlaneReader, PlaneWriter, narrow
 
 from .curve import curve_order
 from .directions import MOST_STIFFNESS, from_directions, to_directions
@@ -86,7 +85,7 @@ class Sequence:
         """The layout for the points that this one leaves."""
         return replace(self, half=2) if self.half == 1 else None
 
-    def split(self, cloud: Cloud, planes: PlaneWriter) -> Placement | None:
+    def split(self, cloud: Cloud, planes: PlaneSink) -> Placement | None:
         if not (self.curved and cloud.unordered):
             return self._split(cloud, planes, None)
         with np.errstate(all="ignore"):
@@ -98,7 +97,7 @@ class Sequence:
         taken = taken[curve_order(cloud.xyz.take(taken, axis=1))]
         return replace(self._split(replace(cloud, xyz=cloud.xyz.take(taken, axis=1)), planes, lattice), taken=taken)
 
-    def _split(self, cloud: Cloud, planes: PlaneWriter, given: Lattice | None) -> Placement:
+    def _split(self, cloud: Cloud, planes: PlaneSink, given: Lattice | None) -> Placement:
         count = len(cloud)
         period = self.period if count >= SEARCH_POINTS else 1
         runs = max(min(count // 512, 16 * (1 + count // 65536), 64) // period, 1)
@@ -133,7 +132,7 @@ class Sequence:
             )
         return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, grid, first)
 
-    def join(self, count: int, planes: PlaneReader) -> Placement:
+    def join(self, count: int, planes: PlaneSource) -> Placement:
         head = planes.raw(Role.GRID)
         mode, period, runs, void = Mode(head.count(max(Mode))), head.count(), head.count(), head.count(2)
         require(0 < period * runs <= limits.GRID_ROWS, "a grid's size is out of range")

@@ -1,0 +1,150 @@
+"""A GOP, a group of scans that are predicted only from each other, both ways.
+
+No frame refers outside its GOP. So GOPs are coded in parallel, a reader may start at any, and damage ends with its GOP.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from ..container.assembler import CodedGop
+from ..container.frames import Frame, frame_record
+from ..container.resources import Resource
+from ..contracts import Locator
+from ..errors import DamagedError, LpcmError, require
+from ..kit.lattice import sample_of
+from ..scans import Scan
+from ..settings import Settings
+from .boxes import union
+from .frame import EncodedFrame, GopJob, Mapper, Watcher, decode_frame, decode_images, encode_frame
+from .guides import Anchor, RangeImages
+from .lookup import Resources
+
+LOCATED_POINTS = 1 << 14  # of each scan: enough for a rough pose
+LOW_DELAY_REFERENCES = 2
+
+type Step = tuple[int, tuple[int, ...]]  # a frame's position, and the positions that it is predicted from
+
+
+def encode_gop(job: GopJob, mapper: Mapper = map) -> CodedGop:
+    """`mapper` runs the chunks of a huge scan."""
+    poses = _poses(job)
+    done: dict[int, EncodedFrame] = {}
+    for position, references in coding_order(len(job.scans), job.settings):
+        anchors = [
+            Anchor(done[other].images, other - position, _motion(poses[other], poses[position])) for other in references
+        ]
+        done[position] = encode_frame(job, position, anchors, mapper)
+    frames = [encoded.frame for encoded in done.values()]
+    box = union(encoded.box for encoded in done.values())
+    return CodedGop(frames, [frame_record(frame) for frame in frames], box)
+
+
+def coding_order(size: int, settings: Settings) -> Iterator[Step]:
+    """The frames of a GOP, each after those that it is predicted from."""
+    if not settings.inter:
+        for position in range(size):
+            yield position, ()
+    elif settings.gop_shape == "low-delay":
+        for position in range(size):
+            earlier = range(max(position - LOW_DELAY_REFERENCES, 0), position)
+            yield position, tuple(reversed(earlier))
+    else:
+        last = size - 1
+        yield 0, ()
+        if last:
+            yield last, () if settings.gop_shape == "ibi" else (0,)
+        yield from _between(0, last)
+
+
+def _between(before: int, after: int) -> Iterator[Step]:
+    """Hierarchical B-frames: the middle from both ends, and then each half likewise."""
+    if after - before > 1:
+        middle = (before + after) // 2
+        yield middle, (before, after)
+        yield from _between(before, middle)
+        yield from _between(middle, after)
+
+
+def _poses(job: GopJob) -> Sequence[np.ndarray | None]:
+    """The scans' own poses, or rough ones from a predictor if any scan has none."""
+    scans = [pending.scan for pending in job.scans]
+    poses = [scan.pose for scan in scans]
+    locators = [chosen.instance for chosen in job.settings.inter if isinstance(chosen.instance, Locator)]
+    if not locators or len(scans) == 1 or all(pose is not None for pose in poses):
+        return poses
+    samples = [replace(scan, points=sample_of(scan.points, LOCATED_POINTS)) for scan in scans]
+    return locators[0].locate([sample.xyz() for sample in samples])
+
+
+def _motion(anchor_pose: np.ndarray | None, own_pose: np.ndarray | None) -> np.ndarray | None:
+    if anchor_pose is None or own_pose is None:
+        return None
+    return np.linalg.inv(own_pose) @ anchor_pose
+
+
+class GopDecoder:
+    """Decodes any frames of one GOP, and of the others only the range images that those need.
+
+    `frame` gives a frame by its position, and `resource` a resource by its id.
+    """
+
+    def __init__(
+        self,
+        frame: Callable[[int], Frame],
+        resource: Callable[[int], Resource],
+        fields: Collection[str] | None = None,
+    ) -> None:
+        self._frame = frame
+        self._resources = Resources(resource)
+        self._fields = fields
+        self._images: dict[int, RangeImages] = {}
+
+    def scans(self, positions: Sequence[int], mapper: Mapper = map) -> list[Scan]:
+        """Anchors go first, so that no frame is decoded twice."""
+        waiting = {position: self._frame(position) for position in positions}
+        decoded: dict[int, Scan] = {}
+        while waiting:
+            ready = [position for position, frame in waiting.items() if waiting.keys().isdisjoint(frame.references)]
+            require(ready, "frames refer to each other in a circle")
+            for position in ready:
+                decoded[position] = self.scan(waiting.pop(position), mapper)
+        return [decoded[position] for position in positions]
+
+    def scan(self, frame: Frame, mapper: Mapper = map, watcher: Watcher | None = None) -> Scan:
+        """`mapper` runs the frame's parts."""
+        with _blaming(frame):
+            anchors = self._anchors(frame, dependants=frozenset())
+            decoded = decode_frame(frame, self._resources, anchors, self._fields, mapper, watcher)
+        self._images[frame.position] = decoded.images
+        return decoded.scan
+
+    def _anchors(self, frame: Frame, dependants: frozenset[int]) -> list[Anchor]:
+        """`dependants` are the positions of the frames that wait for this one."""
+        waiting = dependants | {frame.position}
+        for position in frame.references:
+            if position not in self._images:
+                require(position not in waiting, "frames refer to each other in a circle")
+                other = self._frame(position)
+                with _blaming(other):
+                    self._images[position] = decode_images(other, self._resources, self._anchors(other, waiting))
+        return [Anchor(self._images[position], position - frame.position) for position in frame.references]
+
+
+@contextmanager
+def _blaming(frame: Frame) -> Iterator[None]:
+    """Name the scan in any error. Plugins meet damaged bytes too, and may raise anything."""
+    try:
+        yield
+    except MemoryError as fault:
+        raise LpcmError(f"scan {frame.number}: not enough memory for its {frame.count} points") from fault
+    except LpcmError as fault:
+        if str(fault).startswith("scan "):  # an anchor is to blame
+            raise
+        raise type(fault)(f"scan {frame.number}: {fault}") from fault
+    except Exception as fault:
+        if isinstance(fault, OSError) and (fault.errno or type(fault) is not OSError):
+            raise  # the storage failed; a bare OSError is how bz2 and others refuse their input
+        raise DamagedError(f"scan {frame.number} cannot be decoded: {type(fault).__name__}: {fault}") from fault
