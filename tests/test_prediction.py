@@ -14,8 +14,8 @@ from lpcm_core.contracts import HOLE, Role
 from lpcm_core.kit.poses import pose_of
 from lpcm_core.kit.wire import Cursor, Packer
 from lpcm_core.pipeline.gop import GopDecoder
+from lpcm_plugins.networks.segmenter import Kind, Segmenter
 from lpcm_plugins.networks.weights import Layer, pack_network, unpack_network
-from lpcm_plugins.predictors.segmenter import Kind, Segmenter
 from lpcm_tools.bench.octree import decode_octree, encode_octree
 from lpcm_tools.images import as_coded
 from lpcm_tools.odometry import with_estimated_poses

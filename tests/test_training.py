@@ -8,6 +8,7 @@ import torch
 
 from lpcm_core.contracts import Role
 from lpcm_plugins.coders.neural import coder as neural
+from lpcm_plugins.coders.neural import passes
 from lpcm_plugins.coders.neural.taps import PlaneModel
 from lpcm_plugins.networks.runtime import run_image
 from lpcm_plugins.networks.weights import ONE, shipped
@@ -35,7 +36,7 @@ def test_an_integer_network_agrees_with_torch(task, name, shape):
 def test_the_coder_spends_the_bits_that_torch_predicts():
     plane, context = next((p, c) for p, c in next(as_coded(drive(1))).planes if c.role == Role.RANGE)
     features, truths = map(
-        torch.from_numpy, neural.examples(PlaneModel.unpack(shipped("range")).design, plane, context)
+        torch.from_numpy, passes.examples(PlaneModel.unpack(shipped("range")).design, plane, context)
     )
     expected = bits_of(CoderTask("range").loaded(shipped("range"))(features / ONE), truths).mean().item()
     assert neural.Neural().cell_bits(plane, context)[context.mask].mean() == pytest.approx(expected, abs=0.03)

@@ -100,7 +100,7 @@ def random_networks() -> Iterator[None]:
     with (
         mock.patch.object(neural, "shipped", weights.get),
         mock.patch.object(voxel_flow, "shipped", weights.get),
-        mock.patch.object(neural, "min", lambda *streams, key: streams[1], create=True),
+        mock.patch.object(neural, "smaller", lambda by_rans, by_network: by_network),
         mock.patch.object(plane_sphere.PlaneSphere, "analyse", _surfaces),
     ):
         yield

@@ -1,4 +1,7 @@
-"""The one way a loop is compiled."""
+"""The one way a loop is compiled.
+
+A kernel takes arrays and numbers, and allocates nothing: a plain function around it does that. It checks no index.
+"""
 
 import logging
 from collections.abc import Callable
@@ -13,7 +16,8 @@ from numba.core.caching import FunctionCache
 # Casts for kernels, where an integer of any width is just an integer to the type checker.
 i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 i32: Callable[[Any], Any] = np.int32
-u32: Callable[[Any], Any] = np.uint32
+u32: Callable[[Any], Any] = np.uint32  # as an index, it spares numba's test for a negative one
+f32 = np.float32
 
 # fastmath is explicit, since a helper would otherwise inherit it from its first caller and the cache would keep that.
 # Without the runtime (_nrt) a slice costs no reference count, so a kernel allocates nothing: its wrapper does.

@@ -14,7 +14,7 @@ from lpcm_core.errors import LpcmError
 from lpcm_core.reader import Reader
 from lpcm_core.registry import PluginRecord
 from lpcm_plugins.coders.image.costs import cell_bits, cell_predictions
-from lpcm_plugins.predictors.segmenter import Kind, Segmenter
+from lpcm_plugins.networks.segmenter import Kind, Segmenter
 
 from .images import seen_scans
 from .maps import Selection, Thinning, world_scans

@@ -14,7 +14,8 @@ class Differences:
     def encode(self, plane: np.ndarray, context: Context) -> bytes:
         values = plane.ravel() if context.mask is None else plane[context.mask]
         steps = np.diff(values, prepend=np.int32(0))  # int32 wraps around, and the decoder's sum wraps back
-        by_byte = (steps << 1 ^ steps >> 31).astype("<i4").view(np.uint8).reshape(-1, 4).T
+        folded = (steps << 1) ^ (steps >> 31)  # 0, -1, 1, -2 become 0, 1, 2, 3
+        by_byte = folded.astype("<i4").view(np.uint8).reshape(-1, 4).T  # all the lowest bytes come first
         return lzma.compress(by_byte.tobytes(), lzma.FORMAT_RAW, filters=self._filters)
 
     def decode(self, data: bytes, context: Context) -> np.ndarray:
@@ -22,6 +23,7 @@ class Differences:
         size = 4 * int(mask.sum())  # damaged data may not expand past this
         by_byte = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=self._filters).decompress(data, size)
         folded = np.frombuffer(by_byte, np.uint8).reshape(4, -1).T.copy().view("<u4")[:, 0]
+        steps = ((folded >> 1) ^ -(folded & 1)).astype(np.int32)
         plane = np.zeros(context.shape, np.int32)
-        plane[mask] = np.cumsum((folded >> 1 ^ -(folded & 1)).astype(np.int32), dtype=np.int32)
+        plane[mask] = np.cumsum(steps, dtype=np.int32)
         return plane

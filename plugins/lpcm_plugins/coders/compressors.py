@@ -9,6 +9,8 @@ import zstandard
 
 from .bytewise import ByteCoder
 
+SPACER = b"\xff"  # no token has this value
+
 
 def _within(name: str, value: int, least: int, most: int) -> int:
     if not isinstance(value, int) or not least <= value <= most:
@@ -25,13 +27,15 @@ class Ppmd(ByteCoder):
         self._stride = _within("gap", gap, 0, 2) + 1
 
     def compress(self, data: bytes) -> bytes:
-        spaced, encoder = bytearray(b"\xff" * (self._stride * len(data))), pyppmd.Ppmd8Encoder(*self._model)
+        spaced = bytearray(SPACER * (self._stride * len(data)))
         spaced[:: self._stride] = data
+        encoder = pyppmd.Ppmd8Encoder(*self._model)
         return encoder.encode(spaced) + encoder.flush(endmark=False)
 
     def decompress(self, data: bytes, size: int) -> bytes:
         padded = data + bytes(8)  # the decoder reads a little ahead
-        return pyppmd.Ppmd8Decoder(*self._model).decode(padded, self._stride * size)[:: self._stride]
+        spaced = pyppmd.Ppmd8Decoder(*self._model).decode(padded, self._stride * size)
+        return spaced[:: self._stride]
 
 
 class Zstd(ByteCoder):

@@ -1,9 +1,11 @@
 """A network's layers, as a file stores them."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +16,12 @@ from lpcm_core.kit.wire import Cursor, Packer
 ONE = 128  # the integer that stands for 1.0 in an input, an activation or an output
 LARGEST = 2047  # of any of them
 EXACT = 1 << 24  # float32 holds every integer up to here, so sums that stay below are the same in any order
-MOST_LAYERS, MOST_CHANNELS, MOST_WEIGHTS, WIDEST_KERNEL, MOST_STRIDE = 16, 256, 1 << 19, 5, 4
+MOST_LAYERS = 16
+MOST_CHANNELS = 256
+MOST_WEIGHTS = 1 << 19
+WIDEST_KERNEL = 5
+MOST_STRIDE = 4
+MOST_SHIFT = 20
 
 type Pair = tuple[int, int]  # along rows, along columns
 
@@ -25,7 +32,7 @@ class Layer:
 
     weights: np.ndarray  # (outputs, inputs, height, width) int8
     biases: np.ndarray  # (outputs,) int32
-    shift: int
+    shift: int  # sums are divided by 2^shift
     down: Pair = (1, 1)
     up: Pair = (1, 1)  # so many outputs of each channel become neighbouring cells
     skip: int = 0  # also reads the output of this layer, counted from 1; 0 for none
@@ -33,6 +40,10 @@ class Layer:
     @property
     def channels(self) -> int:
         return len(self.weights) // (self.up[0] * self.up[1])
+
+    @property
+    def is_dense(self) -> bool:
+        return self.weights.shape[2:] == self.down == self.up == (1, 1) and not self.skip
 
     @functools.cached_property
     def matrix(self) -> np.ndarray:
@@ -47,34 +58,64 @@ def pack_network(packer: Packer, network: Network) -> Packer:
     for layer in network:
         for number in (*layer.weights.shape, *layer.down, *layer.up, layer.skip, layer.shift):
             packer.count(number)
-        packer.integers(layer.biases.tolist()).extend(layer.weights.astype(np.int8).tobytes())
+        packer.integers(layer.biases.tolist())
+        packer.extend(layer.weights.astype(np.int8).tobytes())
     return packer
+
+
+class _Output(NamedTuple):
+    """What a layer gives."""
+
+    channels: int
+    span: Pair  # how many of the image's cells one of its cells covers
 
 
 def unpack_network(cursor: Cursor, inputs: int, outputs: int) -> Network:
     """Refuses layers that do not fit together, and any whose sums could be inexact."""
     network: list[Layer] = []
-    sizes, total = [(inputs, 1, 1)], 0  # of each output: its channels, and how many cells one of its cells spans
-    for index in range(cursor.count(MOST_LAYERS)):
-        shape = [cursor.count(most) for most in (MOST_CHANNELS, 2 * MOST_CHANNELS, WIDEST_KERNEL, WIDEST_KERNEL)]
-        down, up = ((cursor.count(MOST_STRIDE), cursor.count(MOST_STRIDE)) for _ in range(2))
-        skip, shift, (channels, tall, wide) = cursor.count(index), cursor.count(20), sizes[-1]
-        require(min(*shape, *down, *up) and shape[2] % 2 and shape[3] % 2, "a layer's shape is out of range")
-        require((total := total + int(np.prod(shape))) <= MOST_WEIGHTS, "a network is past the size limit")
-        require(shape[1] == channels + bool(skip) * sizes[skip][0], "a layer does not fit the one before it")
-        require(not skip or sizes[skip][1:] == (tall, wide), "a layer skips from another resolution")
-        tall, wide = tall * down[0], wide * down[1]
-        require(not (tall % up[0] or wide % up[1] or shape[0] % (up[0] * up[1])), "a layer's output is too fine")
-        biases = np.array([float(bias) for bias in cursor.integers(shape[0])])
-        weights = np.frombuffer(cursor.take(int(np.prod(shape))), np.int8).reshape(shape)
-        sums = np.abs(weights.astype(np.int64)).sum(axis=(1, 2, 3)) * LARGEST + np.abs(biases)
-        require(sums.max() < EXACT, "a layer's sums could overflow")
-        network.append(Layer(weights, biases.astype(np.int32), shift, down, up, skip))
-        sizes.append((network[-1].channels, tall // up[0], wide // up[1]))
-    require(network and sizes[-1] == (outputs, 1, 1), "a network does not give the outputs it is used for")
+    given = [_Output(inputs, (1, 1))]
+    for _ in range(cursor.count(MOST_LAYERS)):
+        room = MOST_WEIGHTS - sum(layer.weights.size for layer in network)
+        layer = _unpack_layer(cursor, len(network), room)
+        given.append(_output_of(layer, given))
+        network.append(layer)
+    require(network and given[-1] == (outputs, (1, 1)), "a network does not give the outputs it is used for")
     return network
+
+
+def _unpack_layer(cursor: Cursor, layers_before: int, most_weights: int) -> Layer:
+    outputs, inputs = cursor.count(MOST_CHANNELS), cursor.count(2 * MOST_CHANNELS)
+    height, width = cursor.count(WIDEST_KERNEL), cursor.count(WIDEST_KERNEL)
+    down = cursor.count(MOST_STRIDE), cursor.count(MOST_STRIDE)
+    up = cursor.count(MOST_STRIDE), cursor.count(MOST_STRIDE)
+    skip = cursor.count(layers_before)
+    shift = cursor.count(MOST_SHIFT)
+    shape = (outputs, inputs, height, width)
+    require(min(*shape, *down, *up) and height % 2 and width % 2, "a layer's shape is out of range")
+    require(math.prod(shape) <= most_weights, "a network is past the size limit")
+
+    biases = np.array([float(bias) for bias in cursor.integers(outputs)])  # they may not fit any integer type
+    weights = np.frombuffer(cursor.take(math.prod(shape)), np.int8).reshape(shape)
+    largest_sums = np.abs(weights.astype(np.int64)).sum(axis=(1, 2, 3)) * LARGEST + np.abs(biases)
+    require(largest_sums.max() < EXACT, "a layer's sums could overflow")
+    return Layer(weights, biases.astype(np.int32), shift, down, up, skip)
+
+
+def _output_of(layer: Layer, given: Sequence[_Output]) -> _Output:
+    """`given` has the network's input, and the output of each layer before."""
+    sources = [given[-1], given[layer.skip]] if layer.skip else [given[-1]]
+    outputs, inputs, _, _ = layer.weights.shape
+    require(inputs == sum(source.channels for source in sources), "a layer does not fit the one before it")
+    require(sources[-1].span == sources[0].span, "a layer skips from another resolution")
+    tall, wide = (span * stride for span, stride in zip(sources[0].span, layer.down))
+    up_rows, up_columns = layer.up
+    divides = tall % up_rows == 0 and wide % up_columns == 0 and outputs % (up_rows * up_columns) == 0
+    require(divides, "a layer's output is too fine")
+    return _Output(layer.channels, (tall // up_rows, wide // up_columns))
 
 
 @functools.cache
 def shipped(name: str) -> bytes:
-    return parse_weights(files(__package__).joinpath(f"shipped/{name}.weights").read_bytes())[1]
+    """The weights that come with LPCM."""
+    _, weights = parse_weights(files(__package__).joinpath(f"shipped/{name}.weights").read_bytes())
+    return weights

@@ -11,7 +11,7 @@ from lpcm_core.pipeline.planes import PlaneWriter
 from lpcm_core.pipeline.planner import SensorKeeper
 from lpcm_core.scans import Scan
 from lpcm_core.settings import make_settings
-from lpcm_plugins.predictors.segmenter import NAME, Kind, Segmenter
+from lpcm_plugins.networks.segmenter import NAME, Kind, Segmenter
 
 UNCLASSIFIED, GROUND, VEGETATION, BUILDING, VEHICLE = 1, 2, 5, 6, 64  # LAS codes; 64 is a user's
 CODES = {Kind.GROUND: GROUND, Kind.BUILDING: BUILDING, Kind.VEGETATION: VEGETATION, Kind.VEHICLE: VEHICLE}

@@ -12,7 +12,7 @@ from lpcm_core.contracts import Context, Grid, Role
 from lpcm_core.errors import LpcmError
 from lpcm_plugins.coders.image.costs import cell_bits
 from lpcm_plugins.coders.neural import coder as neural
-from lpcm_plugins.coders.neural import mixture
+from lpcm_plugins.coders.neural import mixture, passes
 from lpcm_plugins.coders.neural.taps import PlaneModel
 from lpcm_plugins.networks.weights import ONE
 
@@ -113,7 +113,7 @@ class CoderTask:
         return PlaneModel.pack(self._design, model.network())
 
     def _sample(self, plane: np.ndarray, context: Context, size: int, random: np.random.Generator) -> Examples:
-        features, truths = neural.examples(self._design, plane, context)
+        features, truths = passes.examples(self._design, plane, context)
         chosen = random.permutation(len(truths))[:size]
         return features[chosen], truths[chosen]
 

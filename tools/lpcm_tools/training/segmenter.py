@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from lpcm_core.errors import LpcmError
+from lpcm_plugins.networks import segmenter
 from lpcm_plugins.networks.runtime import run_image
+from lpcm_plugins.networks.segmenter import Kind
 from lpcm_plugins.networks.weights import ONE
-from lpcm_plugins.predictors import segmenter
-from lpcm_plugins.predictors.segmenter import Kind
 
 from ..images import as_coded
 from ..storing.contents import Contents

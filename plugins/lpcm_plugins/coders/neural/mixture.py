@@ -1,128 +1,174 @@
-"""A value's distribution as a mixture of bells, and its rANS coding with one state for each lane.
+"""A value's distribution as a mixture of bells, and its rANS coding with one state for each lane (spec/neural.md).
 
-Every operation is monotonic even after rounding, so the cumulative counts never fall.
+At an edge a value may belong to one of several surfaces. So each bell starts from an anchor, such as the cell above or
+a guide, and the network gives it an offset, a width and a weight. The mixture's cumulative distribution, scaled to
+2^24, gives each value a span of counts. It is never tabulated: the encoder computes it at the value's two ends, and the
+decoder bisects it. Every operation is monotonic even after rounding, so the counts never fall.
+
+A rank is a value less the alphabet's least.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from lpcm_core.contracts import HOLE
-from lpcm_core.kit.jit import i32, i64, inline, kernel
+from lpcm_core.kit.jit import f32, i32, i64, inline, kernel
 
 from ...networks.companding import power
-from .taps import Plane, tap
+from ...networks.weights import ONE
+from .taps import Plane, here, tap
 
-F = np.float32
 PRECISION = 24
-MOST_VALUES = 1 << 19  # between a plane's least and greatest; each has a count of at least 1
-LOWEST_STATE, STATE_BYTES = 1 << 32, 5
-CENTRE, SHARPNESS, WEIGHT = range(3)
+TOTAL = 1 << PRECISION
+MOST_VALUES = 1 << 19  # in an alphabet; each has a count of at least 1
+STATE_BYTES = 5
+LOWEST_STATE = 1 << 32
+
+OUTPUTS_A_BELL = 3  # its offset, and the logarithms of its width and of its weight
+CENTRE, SHARPNESS, WEIGHT = range(3)  # the rows of a bell
 BELL = (0.2, 0.1, 0.0125)  # a tail is 1/2 over the fourth power of 1 + at + bt^2 + ct^4
-A, B, C = map(F, BELL)
+BELL_A, BELL_B, BELL_C = map(f32, BELL)
+FARTHEST = 200  # widths: that power must not overflow
+
+SEARCH_ROWS = 6
+RANKS, STARTS, ENDS, TRIED, COUNTS, SLOTS = range(SEARCH_ROWS)  # of a search's work
+
+
+class Alphabet(NamedTuple):
+    """The values that an image can have."""
+
+    least: int
+    size: int
 
 
 @kernel
-def shape(
+def shape_bells(
     planes: np.ndarray, step: int, anchors: np.ndarray, outputs: np.ndarray, scales: np.ndarray, bells: np.ndarray
 ) -> None:
-    """From the network's (3 * K, lanes) outputs to (K + 1, 3, lanes) bells. The last holds the sum of the weights."""
-    predicted, total, lanes = tap(planes, step, Plane.PREDICTED.value, 0, 0), bells[-1, WEIGHT], bells.shape[2]
+    """From the network's (3 * K, lanes) outputs to (K + 1, 3, lanes) bells, around each lane's prediction.
+
+    The last is no bell: it holds the sum of the weights, and two rows of work for `count_below`.
+    """
+    lanes = bells.shape[2]
+    predicted = here(planes, step, Plane.PREDICTED.value)
+    total_weight = bells[-1, WEIGHT]
     for i in range(lanes):
-        total[i] = 0
+        total_weight[i] = 0
     for k in range(len(anchors)):
-        anchor, offsets, centres = (
-            tap(planes, step, anchors[k, 0], anchors[k, 1], anchors[k, 2]),
-            outputs[3 * k],
-            bells[k, CENTRE],
-        )
+        anchor = tap(planes, step, anchors[k, 0], anchors[k, 1], anchors[k, 2])
+        offsets, centres = outputs[OUTPUTS_A_BELL * k], bells[k, CENTRE]
         for i in range(lanes):
-            start = F(0) if anchor[i] == HOLE else F(i32(anchor[i] - predicted[i]))
-            centres[i] = start + offsets[i] * F(1 / 128) * scales[i]
-        widths, sharpness = outputs[3 * k + 1], bells[k, SHARPNESS]
+            start = f32(0) if anchor[i] == HOLE else f32(i32(anchor[i] - predicted[i]))
+            centres[i] = start + offsets[i] * f32(1 / ONE) * scales[i]
+        log_widths, sharpness = outputs[OUTPUTS_A_BELL * k + 1], bells[k, SHARPNESS]
         for i in range(lanes):
-            sharpness[i] = power(-widths[i]) / scales[i]
-        logits, weights = outputs[3 * k + 2], bells[k, WEIGHT]
+            sharpness[i] = power(-log_widths[i]) / scales[i]
+        log_weights, weights = outputs[OUTPUTS_A_BELL * k + 2], bells[k, WEIGHT]
         for i in range(lanes):
-            weights[i] = power(logits[i])
-            total[i] += weights[i]
+            weights[i] = power(log_weights[i])
+            total_weight[i] += weights[i]
 
 
 @inline
-def _below(distance: np.float32) -> np.float32:
+def _share_below(distance: np.float32) -> np.float32:
+    """A bell's cumulative distribution, at so many widths from its centre. It needs no `exp`, so it is exact."""
     t = abs(distance)
-    t = t if t < F(200) else F(200)
-    root = F(1) + t * (A + t * (B + C * (t * t)))
-    tail = F(0.5) / ((root * root) * (root * root))
-    return tail if distance < 0 else F(1) - tail
+    t = t if t < f32(FARTHEST) else f32(FARTHEST)
+    root = f32(1) + t * (BELL_A + t * (BELL_B + BELL_C * (t * t)))
+    tail = f32(0.5) / ((root * root) * (root * root))
+    return tail if distance < 0 else f32(1) - tail
 
 
 @kernel
 def count_below(
-    values: np.ndarray, predicted: np.ndarray, least: int, size: int, bells: np.ndarray, counts: np.ndarray
+    ranks: np.ndarray, predicted: np.ndarray, alphabet: Alphabet, bells: np.ndarray, counts: np.ndarray
 ) -> None:
-    """For each lane, the counts of all values below least + its entry of `values`, which is from 0 to `size`."""
-    edges, sums, total = bells[-1, CENTRE], bells[-1, SHARPNESS], bells[-1, WEIGHT]
+    """For each lane, the counts of all values below its rank, which is from 0 to the alphabet's size."""
+    least, size = alphabet
+    edges, sums, total_weight = bells[-1, CENTRE], bells[-1, SHARPNESS], bells[-1, WEIGHT]
     for i in range(len(counts)):
-        edges[i], sums[i] = F(i32(values[i] + least - predicted[i])) - F(0.5), 0
+        edges[i] = f32(i32(ranks[i] + least - predicted[i])) - f32(0.5)
+        sums[i] = 0
     for k in range(len(bells) - 1):
         centres, sharpness, weights = bells[k, CENTRE], bells[k, SHARPNESS], bells[k, WEIGHT]
         for i in range(len(counts)):
-            sums[i] += weights[i] * _below((edges[i] - centres[i]) * sharpness[i])
-    spare = F((1 << PRECISION) - size)
+            sums[i] += weights[i] * _share_below((edges[i] - centres[i]) * sharpness[i])
+    shared = f32(TOTAL - size)  # the others are one for each value, however wrong the network is
     for i in range(len(counts)):
-        count = i32(i32(sums[i] / total[i] * spare) + values[i])
-        counts[i] = i32(0) if values[i] <= 0 else i32(1 << PRECISION) if values[i] >= size else count
+        count = i32(i32(sums[i] / total_weight[i] * shared) + ranks[i])
+        counts[i] = i32(0) if ranks[i] <= 0 else i32(TOTAL) if ranks[i] >= size else count
 
 
 @kernel
-def search(
-    states: np.ndarray, predicted: np.ndarray, least: int, size: int, bells: np.ndarray, work: np.ndarray
-) -> None:
-    """Find the value that owns each lane's slot. `work` is (6, lanes); it gets the value, its start and its end."""
-    values, starts, ends, tried, counts, slots = work[0], work[1], work[2], work[3], work[4], work[5]
-    for i in range(len(values)):
-        values[i], starts[i], ends[i], slots[i] = 0, 0, 1 << PRECISION, states[i] & (1 << PRECISION) - 1
+def search(states: np.ndarray, predicted: np.ndarray, alphabet: Alphabet, bells: np.ndarray, work: np.ndarray) -> None:
+    """Bisect for the rank that owns each lane's slot. `work` is (SEARCH_ROWS, lanes), and gets it with its span.
+
+    Each loop stores to one row, so that it can be vectorised.
+    """
+    ranks, starts, ends = work[RANKS], work[STARTS], work[ENDS]
+    tried, counts, slots = work[TRIED], work[COUNTS], work[SLOTS]
+    lanes = len(ranks)
+    for i in range(lanes):
+        ranks[i] = 0
+        starts[i] = 0
+        ends[i] = TOTAL
+        slots[i] = states[i] & (TOTAL - 1)
     bit = 1
-    while 2 * bit < size:
+    while 2 * bit < alphabet.size:
         bit *= 2
     while bit:
-        for i in range(len(values)):
-            tried[i] = values[i] + bit
-        count_below(tried, predicted, least, size, bells, counts)
-        for i in range(len(values)):
+        for i in range(lanes):
+            tried[i] = ranks[i] + bit
+        count_below(tried, predicted, alphabet, bells, counts)
+        for i in range(lanes):
             ends[i] = ends[i] if counts[i] <= slots[i] else counts[i]
-        for i in range(len(values)):
+        for i in range(lanes):
             starts[i] = counts[i] if counts[i] <= slots[i] else starts[i]
-        for i in range(len(values)):
-            values[i] = tried[i] if counts[i] <= slots[i] else values[i]
+        for i in range(lanes):
+            ranks[i] = tried[i] if counts[i] <= slots[i] else ranks[i]
         bit >>= 1
 
 
 @kernel
-def advance(states: np.ndarray, live: np.ndarray, work: np.ndarray, data: np.ndarray, at: int) -> int:
+def pop_found(states: np.ndarray, live: np.ndarray, work: np.ndarray, data: np.ndarray, at: int) -> int:
     """Take each live lane's value out of its state. Returns the next byte's place, past the end if they ran out."""
     for i in range(len(live)):
-        if live[i]:
-            state = (work[2, i] - work[1, i]) * (states[i] >> PRECISION) + work[5, i] - work[1, i]
-            while state < LOWEST_STATE and at <= len(data):
-                state, at = state << 8 | (i64(data[at]) if at < len(data) else 0), at + 1
-            states[i] = state
+        if not live[i]:
+            continue
+        start = work[STARTS, i]
+        count = work[ENDS, i] - start
+        state = count * (states[i] >> PRECISION) + work[SLOTS, i] - start
+        while state < LOWEST_STATE and at <= len(data):
+            state = state << 8 | (i64(data[at]) if at < len(data) else 0)
+            at += 1
+        states[i] = state
     return at
 
 
+def encode_spans(spans: np.ndarray) -> tuple[list[int], bytes]:
+    """The lanes' last states and the bytes, for (steps, 2, lanes) starts and ends."""
+    steps, _, lanes = spans.shape
+    states = np.full(lanes, LOWEST_STATE)
+    data = np.empty(PRECISION // 8 * steps * lanes + 8, np.uint8)
+    first = _push_all(spans, states, data)
+    return states.tolist(), data[first:].tobytes()
+
+
 @kernel
-def encode_spans(spans: np.ndarray, states: np.ndarray, data: np.ndarray) -> int:
-    """Code (steps, 2, lanes) starts and ends, last to first, and fill `data` from its end. An empty span is skipped."""
+def _push_all(spans: np.ndarray, states: np.ndarray, data: np.ndarray) -> int:
+    """Code the spans last to first, and fill `data` from its end. Returns where the bytes start."""
     at = len(data)
     for step in range(len(spans) - 1, -1, -1):
         for i in range(len(states) - 1, -1, -1):
-            start, count, state = (
-                i64(spans[step, 0, i]),
-                i64(spans[step, 1, i] - spans[step, 0, i]),
-                states[i],
-            )
-            if count:
-                while state >= count << 40 - PRECISION:
-                    at -= 1
-                    data[at], state = state & 255, state >> 8
-                states[i] = (state // count << PRECISION) + state % count + start
+            start = i64(spans[step, 0, i])
+            count = i64(spans[step, 1, i]) - start
+            if not count:  # the cell has no value
+                continue
+            state = states[i]
+            while state >= count << (8 * STATE_BYTES - PRECISION):
+                at -= 1
+                data[at] = state & 255
+                state >>= 8
+            states[i] = ((state // count) << PRECISION) + state % count + start
     return at

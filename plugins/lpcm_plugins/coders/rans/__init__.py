@@ -1,1 +1,1 @@
-"""The `rans` coder."""
+"""The `rans` coder: its `states`, which do the arithmetic, and the frequency `tables` that it stores."""

@@ -1,26 +1,58 @@
-"""Orders points whose own order means nothing along a Hilbert curve, on which each is near the one before."""
+"""Orders points whose own order means nothing, so that each is near the one before.
+
+A Hilbert curve gives a rough order, with no long jumps. A greedy pass then follows each point by the nearest of the
+next few, which keeps the path on a surface where the curve would leave it.
+"""
 
 import numpy as np
 
-from lpcm_core.kit.jit import i32, kernel
+from lpcm_core.kit.jit import f32, i32, kernel
 
-WINDOW = 1024  # points among which the nearest is sought
 BITS = 21  # of each axis, so that a key fits 63 bits
+WINDOW = 1024  # points among which the nearest is sought; a power of two
+BOX_SAMPLE = 4096
+OFF_CENTRE = 0.37  # the cloud's middle in the curve's cube: at 0.5, the curve's longest seams would cut through it
+
+
+def curve_order(xyz: np.ndarray) -> np.ndarray:
+    """The order of (3, N) points. Those that are not finite come together."""
+    cells = _in_cube(xyz)
+    keys = np.empty(xyz.shape[1], np.int64)
+    _hilbert_keys(cells.astype(np.int64), keys)
+    order = np.argsort(keys, kind="stable")
+    _shorten(cells.take(order, axis=1).astype(np.float32), order)
+    return order
+
+
+def _in_cube(xyz: np.ndarray) -> np.ndarray:
+    """The points within a cube of 2^BITS a side, which is four times the size of all but the strays."""
+    with np.errstate(all="ignore"):
+        finite = np.nan_to_num(xyz, posinf=0, neginf=0).clip(-1e30, 1e30)
+        sample = finite[:, :: xyz.shape[1] // BOX_SAMPLE + 1]
+        low, high = np.quantile(sample, [0.001, 0.999], axis=1)[:, :, None]
+        side = 4 * (high - low).max() + 1e-30
+        shares = (finite - (low + high) / 2) / side + OFF_CENTRE
+        return shares.clip(0, 0.999999) * (1 << BITS)
 
 
 @kernel
-def _keys(cells: np.ndarray, keys: np.ndarray) -> None:
-    """Descend the octree of (3, N) cells, turning each octant so that it joins the next."""
+def _hilbert_keys(cells: np.ndarray, keys: np.ndarray) -> None:
+    """Each of (3, N) cells' place along the curve, by Skilling's method.
+
+    It descends the octree, and turns the rest of each coordinate so that the octant's curve joins the next one's.
+    For each axis in turn: if its bit is set, x is mirrored; otherwise it trades places with x. Masks do both, unbranched.
+    """
     for i in range(len(keys)):
-        x, y, z, key = cells[0, i], cells[1, i], cells[2, i], 0
+        x, y, z = cells[0, i], cells[1, i], cells[2, i]
+        key = 0
         for level in range(BITS - 1, -1, -1):
-            a, b, c = x >> level & 1, y >> level & 1, z >> level & 1
-            key = key << 3 | a << 2 | b << 1 | c
-            x ^= -a
-            swap = (x ^ y) & b - 1
-            x, y = x ^ swap ^ -b, y ^ swap
-            swap = (x ^ z) & c - 1
-            x, z = x ^ swap ^ -c, z ^ swap
+            x_bit, y_bit, z_bit = (x >> level) & 1, (y >> level) & 1, (z >> level) & 1
+            key = key << 3 | x_bit << 2 | y_bit << 1 | z_bit
+            x ^= -x_bit
+            trade = (x ^ y) & (y_bit - 1)
+            x, y = x ^ trade ^ -y_bit, y ^ trade
+            trade = (x ^ z) & (z_bit - 1)
+            x, z = x ^ trade ^ -z_bit, z ^ trade
         for shift in (1, 2, 4, 8, 16, 32):  # from a Gray code to its rank
             key ^= key >> shift
         keys[i] = key
@@ -28,27 +60,20 @@ def _keys(cells: np.ndarray, keys: np.ndarray) -> None:
 
 @kernel
 def _shorten(xyz: np.ndarray, order: np.ndarray) -> None:
-    """Follow each of the (3, N) float32 points by the nearest of the next few, and move `order` with them."""
+    """Follow each of the (3, N) float32 points by the nearest of the next few, and move `order` with them.
+
+    A distance's low bits are replaced by its point's index. So one minimum, which can be vectorised, finds both.
+    """
     x, y, z = xyz[0], xyz[1], xyz[2]
     for i in range(1, len(order)):
-        xs, ys, zs, best = x[i : i + WINDOW], y[i : i + WINDOW], z[i : i + WINDOW], i32(0x7FFFFFFF)
-        here_x, here_y, here_z = x[i - 1], y[i - 1], z[i - 1]
-        for j in range(len(xs)):
-            distance = np.float32(abs(xs[j] - here_x) + abs(ys[j] - here_y) + abs(zs[j] - here_z))
-            best = min(best, i32(distance.view(np.int32) & -WINDOW | j))
-        chosen = i + (best & WINDOW - 1)
-        taken = (x[chosen], y[chosen], z[chosen], order[chosen])
-        x[chosen], y[chosen], z[chosen], order[chosen] = x[i], y[i], z[i], order[i]
-        x[i], y[i], z[i], order[i] = taken
-
-
-def curve_order(xyz: np.ndarray) -> np.ndarray:
-    """The order of (3, N) points. Those that are not finite come together."""
-    with np.errstate(all="ignore"):
-        finite = np.nan_to_num(xyz, posinf=0, neginf=0).clip(-1e30, 1e30)
-        low, high = np.quantile(finite[:, :: xyz.shape[1] // 4096 + 1], [0.001, 0.999], axis=1)[:, :, None]
-        cells = ((finite - (low + high) / 2) / (4 * (high - low).max() + 1e-30) + 0.37).clip(0, 0.999999) * (1 << BITS)
-    _keys(cells.astype(np.int64), keys := np.empty(xyz.shape[1], np.int64))
-    order = np.argsort(keys, kind="stable")
-    _shorten(cells.take(order, axis=1).astype(np.float32), order)
-    return order
+        last_x, last_y, last_z = x[i - 1], y[i - 1], z[i - 1]
+        next_x, next_y, next_z = x[i : i + WINDOW], y[i : i + WINDOW], z[i : i + WINDOW]
+        least = i32(0x7FFFFFFF)
+        for j in range(len(next_x)):
+            distance = f32(abs(next_x[j] - last_x) + abs(next_y[j] - last_y) + abs(next_z[j] - last_z))
+            least = min(least, i32((distance.view(np.int32) & -WINDOW) | j))
+        nearest = i + (least & (WINDOW - 1))
+        x[i], x[nearest] = x[nearest], x[i]
+        y[i], y[nearest] = y[nearest], y[i]
+        z[i], z[nearest] = z[nearest], z[i]
+        order[i], order[nearest] = order[nearest], order[i]

@@ -1,4 +1,8 @@
-"""The `sequence` plugin."""
+"""The `sequence` plugin: any cloud, rounded to a lattice and cut into rows in its own order (spec/sequence.md).
+
+Points that follow each other in a file mostly lie near each other, so each is predicted from those before it. Where
+several beams take turns, each gets its own row. The planes are x, y and z, or for a sweeping beam its `directions`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,42 +12,29 @@ from typing import Self
 import numpy as np
 
 from lpcm_core.contracts import Cloud, Grid, Placement, PlaneSink, PlaneSource, Role, narrow
-from lpcm_core.errors import require
 from lpcm_core.kit import limits
 from lpcm_core.kit.lattice import Lattice, sample_of
-from lpcm_core.kit.moving import at_cells, scatter
-from lpcm_core.kit.wire import Packer
+from lpcm_core.kit.moving import scatter
 
 from .curve import curve_order
-from .directions import MOST_STIFFNESS, from_directions, to_directions
+from .directions import FIRST_DEPARTURE, PLANES, from_directions, to_directions
+from .head import Head, Mode, NoReturnFill
 from .steps import centred_half, choose_lattices
 
-SEARCH_POINTS = 4096
+SEARCH_POINTS = 4096  # a smaller cloud is taken as it is
+STIFFNESSES = (28, 34, 40)  # that are tried
 REACH = (1 << 30) - 1  # steps from the origin; corrections carry a point that lies farther
-VOIDS = (None, 0.0, np.nan)
+SHORTEST_RUN = 512  # points: each row's filter has to learn anew
+PERIOD_SAMPLE = 96
+PERIOD_SLACK_BITS = 0.3  # the shortest lag this near the best is taken, since its multiples do as well
 
 
-class Mode(IntEnum):
-    AXES = 0
-    DIRECTIONS = 1
+class Half(IntEnum):
+    """Which cubic lattice of a body-centred one a layout takes."""
 
-
-def _cells(count: int, period: int, runs: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's cell, and the occupied cells. Of each run of points, every `period`-th goes to the same row."""
-    columns = -(-count // (period * runs))
-    cells = np.arange(period * runs * columns, dtype=np.int32).reshape(runs, period, columns).swapaxes(1, 2).ravel()
-    occupied = np.ones(len(cells), bool)
-    occupied[cells[count:]] = False
-    return cells[:count], occupied.reshape(1, period * runs, columns)
-
-
-def _period(xyz: np.ndarray) -> int:
-    """The lag at which a point best predicts another: the number of beams that take turns."""
-    starts = sample_of(np.arange(xyz.shape[1] - limits.GRID_ROWS), 96)
-    later = xyz[:, starts[:, None] + np.arange(1, limits.GRID_ROWS + 1)]
-    distances = np.abs(later - xyz[:, starts, None]).sum(axis=0)
-    costs = np.log2(np.nan_to_num(distances, nan=1) + np.nanquantile(np.append(distances, 0), 1e-3) + 1e-9).mean(axis=0)
-    return int(np.argmax(costs <= costs.min() + 0.3)) + 1
+    NONE = 0
+    FIRST = 1
+    SECOND = 2
 
 
 @dataclass(frozen=True)
@@ -54,20 +45,22 @@ class Sequence:
     period: int = 1
     stiffness: int = 0  # how little the direction's tracker expects its turning to change
     curved: bool = False  # points whose order is free are sorted along a curve
-    half: int = 0  # 1 and 2: it takes that half of a body-centred lattice
+    half: Half = Half.NONE
     data: bytes = b""
 
     def fit(self, cloud: Cloud) -> Iterator[Self]:
         yield self
-        if len(cloud) >= SEARCH_POINTS:
-            with np.errstate(all="ignore"):
-                period = _period(cloud.xyz)
-            if period > 1:
-                yield replace(self, period=period)
-            if cloud.unordered:
-                yield from (replace(self, curved=True, half=half) for half in range(1 + (cloud.bound > 0)))
-            for stiffness in (28, 34, 40):
-                yield replace(self, mode=Mode.DIRECTIONS, period=period, stiffness=stiffness)
+        if len(cloud) < SEARCH_POINTS:
+            return
+        period = _find_period(cloud.xyz)
+        if period > 1:
+            yield replace(self, period=period)
+        if cloud.unordered:
+            yield replace(self, curved=True, half=Half.NONE)
+        if cloud.unordered and cloud.bound:
+            yield replace(self, curved=True, half=Half.FIRST)
+        for stiffness in STIFFNESSES:
+            yield replace(self, mode=Mode.DIRECTIONS, period=period, stiffness=stiffness)
 
     def restore(self, version: int, data: bytes) -> Self:
         return self
@@ -75,90 +68,107 @@ class Sequence:
     def describe(self) -> str:
         if self.curved:
             return "no rays; along a space-filling curve"
-        return f"no rays; by {self.mode.name.lower()}" + f", {self.period} beams in turn" * (self.period > 1)
+        turns = f", {self.period} beams in turn" if self.period > 1 else ""
+        return f"no rays; by {Mode(self.mode).name.lower()}{turns}"
 
     def holds(self, cloud: Cloud) -> bool:
         return True
 
     @property
     def rest(self) -> Self | None:
-        """The layout for the points that this one leaves."""
-        return replace(self, half=2) if self.half == 1 else None
+        return replace(self, half=Half.SECOND) if self.half == Half.FIRST else None
 
     def split(self, cloud: Cloud, planes: PlaneSink) -> Placement | None:
         if not (self.curved and cloud.unordered):
-            return self._split(cloud, planes, None)
-        with np.errstate(all="ignore"):
-            lattice, taken = (
-                centred_half(cloud, self.half == 2) if self.half and cloud.bound else (None, np.arange(len(cloud)))
-            )
+            return self._split_in_order(cloud, planes, None)
+        lattice, taken = None, np.arange(len(cloud))
+        if self.half and cloud.bound:
+            lattice, taken = centred_half(cloud, is_second=self.half == Half.SECOND)
         if not len(taken):
             return None
         taken = taken[curve_order(cloud.xyz.take(taken, axis=1))]
-        return replace(self._split(replace(cloud, xyz=cloud.xyz.take(taken, axis=1)), planes, lattice), taken=taken)
+        along_curve = replace(cloud, xyz=cloud.xyz.take(taken, axis=1))
+        return replace(self._split_in_order(along_curve, planes, lattice), taken=taken)
 
-    def _split(self, cloud: Cloud, planes: PlaneSink, given: Lattice | None) -> Placement:
-        count = len(cloud)
-        period = self.period if count >= SEARCH_POINTS else 1
-        runs = max(min(count // 512, 16 * (1 + count // 65536), 64) // period, 1)
-        cells, occupied = _cells(count, period, runs)
-        with np.errstate(all="ignore"):
-            sizes = np.abs(cloud.xyz[0]) + np.abs(cloud.xyz[1]) + np.abs(cloud.xyz[2])
-            finite, zero = sizes < np.inf, sizes == 0
-            void = int(np.array([0, np.count_nonzero(zero), count - np.count_nonzero(finite)]).argmax())
-            ranged = finite & ~zero if void == 1 else finite
-            xyz = cloud.xyz if not void else np.compress(ranged, cloud.xyz, axis=1)
-            lattices = [given] * 3 if given else choose_lattices(cloud, xyz)
-        indices = [lattice.indices(axis) for lattice, axis in zip(lattices, xyz)]
-        origin = [int(np.median(sample_of(axis))) if self.mode == Mode.AXES and len(axis) else 0 for axis in indices]
-        head = Packer().count(self.mode).count(period).count(runs).count(void).integers(origin)
-        for lattice in lattices:
-            lattice.pack(head)
-        planes.raw(Role.GRID, head.count(self.stiffness) if self.mode == Mode.DIRECTIONS else head)
-        mask, filled = occupied, cells
-        if void:
-            mask, filled = np.zeros_like(occupied), cells[ranged]
-            mask.ravel()[filled] = True
+    def _split_in_order(self, cloud: Cloud, planes: PlaneSink, lattice: Lattice | None) -> Placement:
+        fill, has_range = _find_no_returns(cloud.xyz)
+        xyz = np.compress(has_range, cloud.xyz, axis=1) if fill else cloud.xyz
+        lattices = [lattice] * 3 if lattice else choose_lattices(cloud, xyz)
+        indices = [own.indices(axis) for own, axis in zip(lattices, xyz)]
+        head = self._head(len(cloud), fill, indices, lattices)
+        planes.raw(Role.GRID, head.pack())
+
+        cells, occupied = head.cells(len(cloud))
+        mask, cells_with_range = occupied, cells
+        if fill:
+            cells_with_range = cells[has_range]
+            mask = np.zeros_like(occupied)
+            mask.ravel()[cells_with_range] = True
             planes.mask(Role.MASK, mask)
+
         points = np.zeros((3, *mask.shape[1:]), np.int32)
-        for plane, axis, start in zip(points, indices, origin):
-            axis -= start
-            scatter(axis.clip(-REACH, REACH, out=axis).astype(np.int32), filled, plane.ravel())
-        first, *others = (points if self.mode == Mode.AXES else to_directions(mask[0], points, self.stiffness))[:, None]
-        planes.ranges(first, grid := Grid(mask, lattices[0].step))
-        for index, plane in enumerate(others):
-            planes.image(
-                Role.DEPARTURE, plane, mask, _earlier(self.mode, [first, *others[:index]]), self.mode == Mode.DIRECTIONS
-            )
-        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, grid, first)
+        for plane, steps, origin in zip(points, indices, head.origin):
+            steps -= origin
+            steps.clip(-REACH, REACH, out=steps)
+            scatter(steps.astype(np.int32), cells_with_range, plane.ravel())
+
+        is_directed = self.mode == Mode.DIRECTIONS
+        images = list((to_directions(mask[0], points, self.stiffness) if is_directed else points)[:, None])
+        grid = Grid(mask, lattices[0].step)
+        planes.ranges(images[0], grid)
+        for index in range(1, len(images)):
+            planes.image(Role.DEPARTURE, images[index], mask, _helpers(self.mode, images[:index]), centred=is_directed)
+        return Placement(cells, head.xyz(points, cells, mask), occupied, grid, images[0])
 
     def join(self, count: int, planes: PlaneSource) -> Placement:
-        head = planes.raw(Role.GRID)
-        mode, period, runs, void = Mode(head.count(max(Mode))), head.count(), head.count(), head.count(2)
-        require(0 < period * runs <= limits.GRID_ROWS, "a grid's size is out of range")
-        origin, lattices = head.integers(3), [Lattice.unpack(head) for _ in range(3)]
-        stiffness = head.count(MOST_STIFFNESS) if mode == Mode.DIRECTIONS else 0
-        cells, occupied = _cells(count, period, runs)
-        mask = planes.mask(Role.MASK, occupied.shape) & occupied if void else occupied
-        decoded = [planes.ranges(grid := Grid(mask, lattices[0].step))]
-        for _ in range(2 if mode == Mode.AXES else 3):
-            decoded.append(narrow(planes.image(Role.DEPARTURE, mask, _earlier(mode, decoded), mode == Mode.DIRECTIONS)))
-        points = np.concatenate(decoded)
-        if mode == Mode.DIRECTIONS:
-            points = from_directions(mask[0], points, stiffness)
-        return Placement(cells, _joined(points, cells, mask, lattices, origin, void), occupied, grid, decoded[0])
+        head = Head.unpack(planes.raw(Role.GRID))
+
+        cells, occupied = head.cells(count)
+        mask = planes.mask(Role.MASK, occupied.shape) & occupied if head.fill else occupied
+
+        is_directed = head.mode == Mode.DIRECTIONS
+        grid = Grid(mask, head.lattices[0].step)
+        images = [planes.ranges(grid)]
+        for _ in range(1, PLANES if is_directed else 3):
+            images.append(narrow(planes.image(Role.DEPARTURE, mask, _helpers(head.mode, images), centred=is_directed)))
+
+        points = np.concatenate(images)
+        if is_directed:
+            points = from_directions(mask[0], points, head.stiffness)
+        return Placement(cells, head.xyz(points, cells, mask), occupied, grid, images[0])
+
+    def _head(self, count: int, fill: NoReturnFill, indices: list[np.ndarray], lattices: list[Lattice]) -> Head:
+        period = self.period if count >= SEARCH_POINTS else 1
+        rows = min(count // SHORTEST_RUN, 16 * (1 + count // 65536), 64)  # whole vectors of lanes, if they are long
+        origin = [0, 0, 0]  # directions are seen from the sensor
+        if self.mode == Mode.AXES and len(indices[0]):
+            origin = [int(np.median(sample_of(axis))) for axis in indices]
+        return Head(self.mode, period, max(rows // period, 1), fill, origin, lattices, self.stiffness)
 
 
-def _earlier(mode: Mode, before: list[np.ndarray]) -> list[np.ndarray]:
-    return before if mode == Mode.AXES else before[2:]
+def _helpers(mode: Mode, before: list[np.ndarray]) -> list[np.ndarray]:
+    """A jump in one coordinate hints at one in the next. Of the directions' planes, only the departures are alike."""
+    return before if mode == Mode.AXES else before[FIRST_DEPARTURE:]
 
 
-def _joined(
-    points: np.ndarray, cells: np.ndarray, mask: np.ndarray, lattices: list[Lattice], origin: list[int], void: int
-) -> np.ndarray:
-    xyz = np.empty((3, len(cells)))
-    for axis, plane, lattice, start in zip(xyz, points, lattices, origin):
-        axis[:] = lattice.values(at_cells(plane, cells) + float(start))
-    if void:
-        xyz[:, ~at_cells(mask, cells)] = VOIDS[void]
-    return xyz
+def _find_no_returns(xyz: np.ndarray) -> tuple[NoReturnFill, np.ndarray]:
+    """The commoner way in which the points mark no return, and which of them have a range."""
+    with np.errstate(all="ignore"):
+        sizes = np.abs(xyz[0]) + np.abs(xyz[1]) + np.abs(xyz[2])
+        is_finite, is_zero = sizes < np.inf, sizes == 0
+    zeros = np.count_nonzero(is_zero)
+    not_finite = len(sizes) - np.count_nonzero(is_finite)
+    if not_finite > zeros:
+        return NoReturnFill.NAN, is_finite
+    return (NoReturnFill.ZERO, is_finite & ~is_zero) if zeros else (NoReturnFill.NONE, is_finite)
+
+
+def _find_period(xyz: np.ndarray) -> int:
+    """The lag at which a point best predicts another: the number of beams that take turns."""
+    lags = np.arange(1, limits.GRID_ROWS + 1)
+    starts = sample_of(np.arange(xyz.shape[1] - len(lags)), PERIOD_SAMPLE)
+    with np.errstate(all="ignore"):
+        distances = np.abs(xyz[:, starts[:, None] + lags] - xyz[:, starts, None]).sum(axis=0)
+        floor = np.nanquantile(np.append(distances, 0), 1e-3)  # so that repeated points do not count for everything
+        bits = np.log2(np.nan_to_num(distances, nan=1) + floor + 1e-9).mean(axis=0)
+        return int(lags[np.argmax(bits <= bits.min() + PERIOD_SLACK_BITS)])
