@@ -193,26 +193,28 @@ def _beams() -> Iterator[Stream]:
     strays = with_fields(points, z=(points["z"] + 0.4 * (np.arange(len(points)) % 50 < 2)).astype("f4"))
     yield coded("strays", "members, several parts", fitted(), strays)
     nudged = with_fields(points, x=(points["x"] * (1 + 0.0003 * (np.arange(len(points)) % 40 == 0))).astype("f4"))
-    yield coded("nudges", "nudges", altered(fitted(), {"noise": 1e-4}, range_unit=0.02, range_stride=1), nudged, 0.001)
+    yield coded(
+        "nudges", "nudges", altered(fitted(), {"noise_m": 1e-4}, range_unit=0.02, range_stride=1), nudged, 0.001
+    )
     rough = with_fields(
         points, **{axis: (points[axis] + random.normal(0, 0.002, len(points))).astype("f4") for axis in "xyz"}
     )
     yield coded(
         "off-rays",
         "sides and lifts",
-        altered(fitted(), {"noise": 0.002, "on_steps": False}, range_stride=0),
+        altered(fitted(), {"noise_m": 0.002, "on_steps": False}, range_stride=0),
         rough,
         0.002,
     )
     decimals = with_fields(
         points, **{axis: np.round(points[axis] + random.normal(0, 5e-5, len(points)), 3).astype("f4") for axis in "xyz"}
     )
-    yield coded("decimals", "rounding to decimals", altered(fitted(), {"noise": 3e-4}, decimals=1000.0), decimals)
+    yield coded("decimals", "rounding to decimals", altered(fitted(), {"noise_m": 3e-4}, decimals=1000.0), decimals)
     lasers = model.lasers.copy()
     lasers[[RADIAL, HEIGHT, SIDE]] += random.normal(0, 2e-5, (3, 8))
     for axes, float32_rounding in ((1, 1 + 4 + 16), (2, 2 + 4 + 8 + 32), (7, 64), (4, 64 + 128 + 8 + 256)):
         sensor = altered(
-            fitted(), {"noise": 1e-4}, axes=axes, float32_rounding=Float32Rounding(float32_rounding), lasers=lasers
+            fitted(), {"noise_m": 1e-4}, axes=axes, float32_rounding=Float32Rounding(float32_rounding), lasers=lasers
         )
         yield coded(f"recipe-{float32_rounding}", "recipes, axes", sensor, points[:300])
     azimuth_steps = with_fields(
@@ -220,7 +222,7 @@ def _beams() -> Iterator[Stream]:
     )
     azimuth_steps["x"] += np.float32(0.05) * azimuth_steps["t"].astype("f4") + np.float32(1e-4)
     for time_source in list(TimeSource)[1:]:
-        sensor = altered(fitted(organised), {"clock": time_source, "time_field": "t", "noise": 1e-3})
+        sensor = altered(fitted(organised), {"time_source": time_source, "time_field": "t", "noise_m": 1e-3})
         yield coded(
             f"clock-{time_source:d}",
             "motion, turns, voids",
@@ -238,7 +240,7 @@ def _plugins() -> Iterator[Stream]:
     model = fitted().stages[0].layout.instance.model
     lasers = model.lasers.copy()
     lasers[SIDE] += 2e-5
-    turned = altered(fitted(), {"noise": 1e-4}, axes=5, lasers=lasers)
+    turned = altered(fitted(), {"noise_m": 1e-4}, axes=5, lasers=lasers)
     lone = [*sector(1), Scan(line(50, sector(1)[0].points.dtype)), *sector(1)]
     with random_networks():
         files = {

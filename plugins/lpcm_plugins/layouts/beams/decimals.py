@@ -1,86 +1,104 @@
-"""Repeats a source's rounding to decimals. Where a value is near a rounding edge, one flag says which way it went."""
+"""Repeats a source's rounding of its coordinates to decimals (spec/beams.md, "Rounding to decimals").
+
+A cast value differs a little from the one that the source rounded. That matters only near a rounding edge, midway
+between two decimals. So each *doubtful* value, which lies in a narrow band about an edge, has a flag that says
+whether it went to the nearest decimal or to the other one. Its distance from the edge is the flag's context.
+
+A *step* is 1 / decimals metres. `encoder/decimals.py` chooses the band and the flags.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from lpcm_core.contracts import PlaneSink, PlaneSource, Role, narrow
+from lpcm_core.contracts import PlaneSource, Role, narrow
 from lpcm_core.errors import require
 from lpcm_core.kit.jit import i32, i64, inline, kernel, u32
-from lpcm_core.kit.lattice import sample_of
-from lpcm_core.kit.wire import Packer
 
-EDGE_UNITS = 1024  # the width of the doubtful band is stored in these parts of a step
-BANDS = 4  # classes of nearness within it
-CAUGHT = 0.97  # the share of the misses that the band should hold; the core's corrections take the others
+WIDTH_UNITS = 1024  # the band's width, to each side of an edge, is stored in these parts of a step
+WIDEST = WIDTH_UNITS // 2  # half a step
+CLASSES = 4  # of distance from the edge, within the band
+WORD = 8  # int8 marks in an int64
+
+
+@dataclass(frozen=True, eq=False)
+class Doubts:
+    """The doubtful ones among the flattened (3, N) coordinates."""
+
+    marks: np.ndarray  # int8 for each value: 0 if sure, else 1 + its class, negative if the other decimal is lower
+    indices: np.ndarray  # (doubts,) int32: where the marks are not 0
+    classes: np.ndarray  # (doubts,) uint8
+
+
+def read_rounding(planes: PlaneSource, xyz: np.ndarray, decimals: float) -> None:
+    """Round the (3, N) `xyz`, in metres, in place."""
+    width = planes.raw(Role.ROUNDING).count(WIDEST)
+    require(width, "the rounding band is empty")
+    doubts = round_to_nearest(xyz, decimals, width)
+    flags = narrow(planes.list(Role.ROUNDING, len(doubts.indices), doubts.classes))
+    settle_doubts(xyz.ravel(), doubts.marks, doubts.indices, decimals, np.empty(0), flags)
+
+
+def round_to_nearest(xyz: np.ndarray, decimals: float, width: int) -> Doubts:
+    """Round the (3, N) `xyz` in place, and list the values that lay within `width` WIDTH_UNITS of an edge."""
+    padding = -xyz.size % WORD
+    marks = np.zeros(xyz.size + padding, np.int8)
+    _round_and_mark(xyz.ravel(), decimals, width / WIDTH_UNITS, marks)
+    indices = np.empty(len(marks) + 1, np.int32)
+    classes = np.empty(len(marks) + 1, np.uint8)
+    count = _list_doubts(marks, marks.view(np.int64), indices, classes)
+    return Doubts(marks, indices[:count], classes[:count])
 
 
 @kernel
-def _round(values: np.ndarray, decimals: float, width: float, bands: np.ndarray) -> None:
-    """Round the flat `values` in place. `bands` gets 0, or +-(1 + nearness class) towards the other candidate."""
-    per_band = BANDS / width
+def _round_and_mark(values: np.ndarray, decimals: float, width_steps: float, marks: np.ndarray) -> None:
+    """Round the flat `values`, in metres, in place. Each gets one of `Doubts.marks`."""
+    classes_per_step = CLASSES / width_steps
     for i in range(len(values)):
         scaled = values[i] * decimals
         nearest = np.rint(scaled)
-        gap = 0.5 - abs(scaled - nearest)
-        band = 1 + np.floor(gap * per_band) if gap < width else 0.0
-        bands[i] = np.int8(i32(band if scaled > nearest else -band))
+        from_edge = 0.5 - abs(scaled - nearest)
+        mark = 1 + np.floor(from_edge * classes_per_step) if from_edge < width_steps else 0.0
+        marks[i] = np.int8(i32(mark if scaled > nearest else -mark))
         values[i] = nearest / decimals
 
 
 @kernel
-def _list_doubts(bands: np.ndarray, words: np.ndarray, places: np.ndarray, classes: np.ndarray) -> int:
-    """`words` is `bands` by eights, so that those with no doubt are passed over together."""
+def _list_doubts(marks: np.ndarray, words: np.ndarray, indices: np.ndarray, classes: np.ndarray) -> int:
+    """List the index and the class of each mark that is not 0, and return their number.
+
+    `words` is `marks` seen as int64, so that eight sure values are passed over with one test.
+    """
     count = 0
     for word in range(len(words)):
         if words[word]:
-            for i in range(8 * word, 8 * word + 8):
-                band = i64(bands[u32(i)])
-                places[u32(count)], classes[u32(count)] = i, (abs(band) - 1) & 255
-                count += band != 0
+            for i in range(WORD * word, WORD * word + WORD):
+                mark = i64(marks[u32(i)])
+                # Always written and only sometimes kept, since a branch here would be unpredictable.
+                indices[u32(count)] = i
+                classes[u32(count)] = (abs(mark) - 1) & 0xFF
+                count += int(mark != 0)
     return count
 
 
 @inline
-def _other(value: float, band: int, decimals: float) -> float:
-    return np.copysign((np.rint(value * decimals) + (1 if band > 0 else -1)) / decimals, value)
+def _other_decimal(nearest: float, mark: int, decimals: float) -> float:
+    """The decimal across the edge, in metres. A zero keeps the sign of `nearest`."""
+    direction = 1 if mark > 0 else -1
+    return np.copysign((np.rint(nearest * decimals) + direction) / decimals, nearest)
 
 
 @kernel
-def _settle(
-    values: np.ndarray, bands: np.ndarray, places: np.ndarray, decimals: float, actual: np.ndarray, flags: np.ndarray
+def settle_doubts(
+    values: np.ndarray, marks: np.ndarray, indices: np.ndarray, decimals: float, actual: np.ndarray, flags: np.ndarray
 ) -> None:
-    """Move each flagged value to its other candidate. An encoder gives `actual`, and gets the flags."""
-    for i in range(len(places)):
-        at = u32(places[i])
-        other = _other(values[at], bands[at], decimals)
+    """Move each doubtful one of the flat, rounded `values` to its other decimal if its int32 flag is set.
+
+    A decoder gives the flags, and an empty `actual`. An encoder gives the source's flat values, and gets the flags.
+    """
+    for i in range(len(indices)):
+        index = u32(indices[i])
+        other = _other_decimal(values[index], marks[index], decimals)
         if len(actual):
-            flags[i] = abs(actual[at] - other) * decimals < 0.5
-        values[at] = other if flags[i] else values[at]
-
-
-def _doubts(xyz: np.ndarray, decimals: float, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Round `xyz` in place. Returns each value's band, and the doubtful ones' flat places and classes."""
-    bands = np.zeros(xyz.size + -xyz.size % 8, np.int8)
-    _round(xyz.ravel(), decimals, width / EDGE_UNITS, bands)
-    places, classes = np.empty(len(bands) + 1, np.int32), np.empty(len(bands) + 1, np.uint8)
-    count = _list_doubts(bands, bands.view(np.int64), places, classes)
-    return bands, places[:count], classes[:count]
-
-
-def write_rounding(planes: PlaneSink, xyz: np.ndarray, actual: np.ndarray, decimals: float) -> None:
-    """Round the (3, N) `xyz` in place, as near to `actual` as flags can."""
-    with np.errstate(all="ignore"):
-        scaled = sample_of(xyz, 1024) * decimals
-        missed = np.abs(np.rint(scaled) - np.rint(sample_of(actual, 1024) * decimals)) == 1
-    gaps = np.sort(0.5 - np.abs(scaled[missed] - np.rint(scaled[missed])))
-    width = min(int(gaps[int(CAUGHT * (len(gaps) - 1))] * 1.25 * EDGE_UNITS) + 1, EDGE_UNITS // 2) if len(gaps) else 2
-    bands, places, classes = _doubts(xyz, decimals, width)
-    _settle(xyz.ravel(), bands, places, decimals, actual.ravel(), flags := np.empty(len(places), np.int32))
-    planes.raw(Role.ROUNDING, Packer().count(width))
-    planes.list(Role.ROUNDING, flags, classes)
-
-
-def read_rounding(planes: PlaneSource, xyz: np.ndarray, decimals: float) -> None:
-    width = planes.raw(Role.ROUNDING).count(EDGE_UNITS // 2)
-    require(width, "the rounding band is empty")
-    bands, places, classes = _doubts(xyz, decimals, width)
-    _settle(xyz.ravel(), bands, places, decimals, np.empty(0), narrow(planes.list(Role.ROUNDING, len(places), classes)))
+            flags[i] = abs(actual[index] - other) * decimals < 0.5
+        values[index] = other if flags[i] else values[index]

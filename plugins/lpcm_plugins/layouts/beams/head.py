@@ -1,97 +1,80 @@
-"""What a part says before its points: the grid's size and mask, the firings, the steps and the motion."""
+"""What a part says before its points (spec/beams.md, "A part", steps 1 to 3). `encoder/head.py` writes it."""
 
 from dataclasses import dataclass, replace
+from enum import IntFlag
 
 import numpy as np
 
-from lpcm_core.contracts import PlaneSink, PlaneSource, Role, narrow
+from lpcm_core.contracts import PlaneSource, Role, narrow
 from lpcm_core.errors import require
 from lpcm_core.kit import limits
-from lpcm_core.kit.lattice import sample_of
-from lpcm_core.kit.wire import Cursor, Packer
+from lpcm_core.kit.wire import Cursor
 
 from .calibration import Calibration
+from .casting import Cells
 from .motion import Motion, TimeSource
 from .no_returns import NoReturnFill
-from .rays import Cells
 
-TURNS, SIDES, LIFTS, ROUNDED, MERGED = 1, 2, 4, 8, 16
+# The format's limits.
+LARGEST_STEP = 1e15
+LEAST_STRIDE = 1e-9
+
+
+class PartFlag(IntFlag):
+    """What a part has beyond its ranges."""
+
+    AZIMUTH_DEVIATIONS = 1
+    LATERAL_DEVIATIONS = 2
+    VERTICAL_DEVIATIONS = 4
+    ROUNDED = 8  # its points are rounded to the model's decimals
+    MERGED = 16  # it has its own range stride and centre, as when a bound lets several of the sensor's ranges merge
 
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    cells: Cells
-    void: NoReturnFill
+    flags: PartFlag
+    integers: Cells  # as read, without the deviations, whose streams come later
+    no_return_fill: NoReturnFill
     motion: Motion | None
-    rounded: bool  # to the model's decimals
 
 
-def _write_rising(planes: PlaneSink, values: np.ndarray) -> None:
-    """Values that grow by about the same step."""
-    steps = np.diff(values)
-    usual = int(np.sort(sample := sample_of(steps, 64))[len(sample) // 2]) if len(steps) else 0
-    planes.raw(Role.GRID, Packer().integers([values[0], usual]))
-    planes.list(Role.GRID, steps - np.int32(usual))
+def read_head(planes: PlaneSource, model: Calibration, count: int) -> Head:
+    """The head of a part of `count` points."""
+    cursor = planes.raw(Role.GRID)
+    layers = cursor.count(limits.GRID_LAYERS)
+    columns = cursor.count(limits.PART_CELLS)
+    require(0 < layers * model.rows * columns <= limits.grid_cells(count), "a grid's size is out of range")
+
+    flags = PartFlag(cursor.count(sum(PartFlag)))
+    no_return_fill = NoReturnFill(cursor.count(max(NoReturnFill)))
+    time_source = TimeSource(cursor.count(max(TimeSource)))
+    require(model.decimals or PartFlag.ROUNDED not in flags, "a part is rounded, and its sensor has no decimals")
+
+    stride, centre = _read_steps(cursor, 2) if PartFlag.MERGED in flags else (model.range_stride, 0.0)
+    require(stride >= LEAST_STRIDE, "a part's ranges have no step")
+    lateral_step_m = _read_steps(cursor, 1)[0] if PartFlag.LATERAL_DEVIATIONS in flags else 0.0
+    vertical_step_m = _read_steps(cursor, 1)[0] if PartFlag.VERTICAL_DEVIATIONS in flags else 0.0
+    motion = Motion.unpack(time_source, cursor) if time_source else None
+
+    firings = _read_rising(planes, columns)
+    if motion and time_source == TimeSource.STORED:
+        firing_ticks = _read_rising(planes, columns)
+        row_ticks = _read_rising(planes, model.rows)
+        motion = replace(motion, ticks=np.concatenate([firing_ticks, row_ticks]))
+
+    mask = planes.mask(Role.MASK, (layers, model.rows, columns))
+    integers = Cells(mask, firings, stride, centre, lateral_step_m=lateral_step_m, vertical_step_m=vertical_step_m)
+    return Head(flags, integers, no_return_fill, motion)
+
+
+def _read_steps(cursor: Cursor, count: int) -> list[float]:
+    steps = cursor.reals(count)
+    require(all(0 <= step <= LARGEST_STEP for step in steps), "a step is out of range")
+    return steps
 
 
 def _read_rising(planes: PlaneSource, count: int) -> np.ndarray:
-    first, usual = planes.raw(Role.GRID).integers(2)
-    steps = narrow(planes.list(Role.GRID, count - 1)) + np.int64(usual)
+    """(count,) int32 values that grow by about the same step: the first, that step, and each step's excess over it."""
+    first, usual_step = planes.raw(Role.GRID).integers(2)
+    steps = narrow(planes.list(Role.GRID, count - 1)) + np.int64(usual_step)
     return np.cumsum(np.concatenate([[first], steps])).astype(np.int32)
-
-
-def write_head(planes: PlaneSink, head: Head, model: Calibration) -> None:
-    scan, motion = head.cells, head.motion
-    merged = (scan.stride, scan.centre) != (model.range_stride, 0)
-    turns, lateral_deviations, vertical_deviations = (
-        plane is not None for plane in (scan.turns, scan.lateral_deviations, scan.vertical_deviations)
-    )
-    flags = (
-        TURNS * turns
-        | SIDES * lateral_deviations
-        | LIFTS * vertical_deviations
-        | ROUNDED * head.rounded
-        | MERGED * merged
-    )
-    packer = Packer().count(len(scan.mask)).count(len(scan.firings)).count(flags).count(head.void)
-    packer.count(motion.time_source if motion else TimeSource.NONE)
-    packer.reals(
-        [scan.stride, scan.centre] * merged
-        + [scan.side_step] * lateral_deviations
-        + [scan.lift_step] * vertical_deviations
-    )
-    if motion:
-        motion.pack(packer)
-    planes.raw(Role.GRID, packer)
-    _write_rising(planes, scan.firings)
-    for ticks in np.split(motion.ticks, [len(scan.firings)]) if motion and motion.ticks is not None else ():
-        _write_rising(planes, ticks)
-    planes.mask(Role.MASK, scan.mask)
-
-
-def _lengths(cursor: Cursor, count: int) -> list[float]:
-    lengths = cursor.reals(count)
-    require(all(0 <= length <= 1e15 for length in lengths), "a step is out of range")
-    return lengths
-
-
-def read_head(planes: PlaneSource, count: int, model: Calibration) -> tuple[Head, list[bool]]:
-    """The head, and which of the turns, sides and lifts follow the ranges."""
-    cursor = planes.raw(Role.GRID)
-    shape = (cursor.count(limits.GRID_LAYERS), model.rows, cursor.count(limits.PART_CELLS))
-    require(0 < np.prod(shape) <= limits.grid_cells(count), "a grid's size is out of range")
-    flags, void, time_source = (
-        cursor.count(31),
-        NoReturnFill(cursor.count(max(NoReturnFill))),
-        TimeSource(cursor.count(max(TimeSource))),
-    )
-    require(model.decimals or not flags & ROUNDED, "a part is rounded, and its sensor has no decimals")
-    stride, centre = _lengths(cursor, 2) if flags & MERGED else (model.range_stride, 0.0)
-    require(stride >= 1e-9, "a part's ranges have no step")
-    side_step, lift_step = (_lengths(cursor, 1)[0] if flags & flag else 0.0 for flag in (SIDES, LIFTS))
-    motion = Motion.unpack(time_source, cursor) if time_source else None
-    firings = _read_rising(planes, shape[2])
-    if motion and time_source == TimeSource.STORED:
-        motion = replace(motion, ticks=np.concatenate([_read_rising(planes, size) for size in (shape[2], shape[1])]))
-    scan = Cells(planes.mask(Role.MASK, shape), firings, stride, centre, side_step=side_step, lift_step=lift_step)
-    return Head(scan, void, motion, bool(flags & ROUNDED)), [bool(flags & flag) for flag in (TURNS, SIDES, LIFTS)]

@@ -1,188 +1,193 @@
-"""The order of the points, as departures from the order that the grid implies."""
+"""The order of the points, as runs in the order that the grid implies (spec/beams.md, "The order").
+
+A driver lists its points firing by firing or laser by laser, as the calibration records. A point's *rank* is its place
+in that implied order. Most clouds are then one run of rising ranks, or a few, and each run is stored as its length and
+the *jump* to its start.
+
+For a cloud that was shuffled, ranks give way to their Lehmer code: each point's *index* among the ranks that no earlier
+point took. Indices stay small while the shuffle is local. A Fenwick tree converts between the two in O(N log N).
+
+Cells are flat int32 indices into a (layers, rows, columns) grid. `encoder/order.py` finds the runs.
+"""
 
 import numpy as np
 
-from lpcm_core.contracts import PlaneSink, PlaneSource, Role, narrow
+from lpcm_core.contracts import PlaneSource, Role, narrow
 from lpcm_core.errors import require
 from lpcm_core.kit.jit import i64, inline, kernel, u32
-from lpcm_core.kit.wire import Packer
 
 from .calibration import Calibration
 
-KINDS = np.array([1, 0, 3, 3, 3, 3, 3, 2], np.uint8)  # of runs of length -1 and below, 0, and up to 6 and above
-SHUFFLED = 64  # with runs shorter than this on average, counting only the unused points is worth its time
+# The order's flags.
+ECHOES_APART = 1  # an echo follows its group's whole firing, and not its own first return
+SHUFFLED = 2  # the runs are of indices, and not of ranks
 
-
-@kernel
-def _walk(occupied: np.ndarray, lines: np.ndarray, starts: np.ndarray, ends: np.ndarray, cells: np.ndarray) -> None:
-    """List the occupied cells. For each group of lines, up to its end, and each firing, take each line's cell."""
-    columns, flat, count, first = occupied.shape[1], occupied.reshape(occupied.size), 0, 0
-    for end in ends:
-        if end - first == 1:  # the same walk, without its inner loop
-            line, start = lines[first] * columns, starts[first]
-            for firing in range(start, start + columns):
-                cell = line + (firing - columns if firing >= columns else firing)
-                cells[u32(count)] = cell
-                count += flat[u32(cell)]
-        for firing in range(columns if end - first > 1 else 0):
-            for slot in range(first, end):
-                column = firing + starts[u32(slot)]
-                cell = lines[u32(slot)] * columns + (column - columns if column >= columns else column)
-                cells[u32(count)] = cell
-                count += flat[u32(cell)]
-        first = end
-
-
-def implied_cells(model: Calibration, occupied: np.ndarray, echoes_apart: bool) -> np.ndarray:
-    """An echo follows its first return, or with `echoes_apart` the whole firing of its group."""
-    layers, rows, columns = occupied.shape
-    lines, ends = model.sequence[:, None] + rows * np.arange(layers, dtype=np.int32), np.cumsum(model.groups)
-    if echoes_apart:
-        lines = np.concatenate([group.T.ravel() for group in np.split(lines, ends[:-1])])
-    lines = lines.ravel()
-    cells = np.empty(np.count_nonzero(occupied) + 1, np.int32)
-    _walk(occupied.reshape(-1, columns), lines, model.staggers[lines % rows] % columns, ends * layers, cells)
-    return cells[:-1]
-
-
-@inline
-def _use(tree: np.ndarray, rank: int) -> None:
-    """Take a rank out of a Fenwick tree that counts the unused ranks."""
-    node = rank + 1
-    while node < len(tree):
-        tree[node] -= 1
-        node += node & -node
-
-
-@inline
-def _unused_before(tree: np.ndarray, rank: int) -> int:
-    count = 0
-    while rank:
-        count += tree[rank]
-        rank &= rank - 1
-    return count
-
-
-@inline
-def _unused_at(tree: np.ndarray, index: int) -> int:
-    rank, bit = 0, (len(tree) - 1) >> 1
-    while bit:
-        below = tree[rank + bit]
-        rank, index = (rank + bit, index - below) if below <= index else (rank, index)
-        bit >>= 1
-    return rank
-
-
-@kernel
-def _among_unused(values: np.ndarray, tree: np.ndarray, to_ranks: bool) -> None:
-    """In place, turn ranks into indices among the ranks not used so far, or back."""
-    for i in range(len(values)):
-        rank = _unused_at(tree, i64(values[i])) if to_ranks else i64(values[i])
-        values[i] = rank if to_ranks else _unused_before(tree, rank)
-        _use(tree, rank)
-
-
-def _full_tree(count: int) -> np.ndarray:
-    nodes = np.arange((1 << count.bit_length()) + 1, dtype=np.int32)
-    return nodes & -nodes
-
-
-def _classes(lengths: np.ndarray) -> np.ndarray:
-    """What the signed lengths of a run and of the one before it say about its jump."""
-    kinds = KINDS.take(lengths + 1, mode="clip")
-    kinds[1:] += 4 * kinds[:-1]
-    return kinds
-
-
-@kernel
-def _find_runs(rank_of: np.ndarray, cells: np.ndarray, lengths: np.ndarray, jumps: np.ndarray) -> int:
-    """Each run of ranks that rise by 1: how many follow its first, and how far that lies beyond the expected one."""
-    runs, start, expected = 0, 0, 0
-    for i in range(len(cells)):
-        rank = rank_of[u32(cells[i])]
-        if rank != expected or i == 0:
-            lengths[max(runs - 1, 0)], jumps[runs] = i - start - 1, rank - expected
-            runs, start = runs + 1, i
-        expected = rank + 1
-    lengths[runs - 1] = len(cells) - start - 1
-    return runs
-
-
-def _shuffled_runs(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each run of indices that stay or that fall by 1: how many follow its first, negative if they fall; its jump."""
-    steps = np.diff(indices, prepend=0)
-    goes_on = (steps == 0) | (steps == -1)
-    goes_on[0] = False
-    goes_on[1:] &= ~goes_on[:-1] | (steps[1:] == steps[:-1])
-    starts = np.flatnonzero(~goes_on)
-    lengths, jumps = np.diff(starts, append=len(steps)) - 1, steps[starts]
-    _swap_returns(jumps, False)
-    return np.where(steps.take(starts + 1, mode="clip") < 0, -lengths, lengths), jumps
-
-
-@kernel
-def _swap_returns(jumps: np.ndarray, decoding: bool) -> None:
-    """A jump of 0 is rare and the way back from the jump before is common, so each stands for the other."""
-    back = 0
-    for i in range(len(jumps)):
-        given = jumps[i]
-        jumps[i] = back if given == 0 else 0 if given == back else given
-        true = jumps[i] if decoding else given
-        back = (true > 0) - true
-
-
-def write_order(planes: PlaneSink, model: Calibration, occupied: np.ndarray, cells: np.ndarray) -> None:
-    def ranked(apart: bool) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
-        rank_of = np.empty(occupied.size, np.int32)
-        _rank(implied_cells(model, occupied, apart), rank_of)
-        runs = np.empty((2, len(cells)), np.int32)
-        lengths, jumps = runs[:, : _find_runs(rank_of, cells, *runs)]
-        return apart, rank_of, lengths, jumps
-
-    apart, rank_of, lengths, jumps = min(map(ranked, (False, True)[: len(occupied)]), key=lambda found: len(found[2]))
-    if shuffled := len(jumps) * SHUFFLED > len(cells):
-        _among_unused(ranks := rank_of.take(cells), _full_tree(len(cells)), False)
-        lengths, jumps = _shuffled_runs(ranks)
-    planes.raw(Role.ORDER, Packer().count(apart + 2 * shuffled).count(len(jumps)))
-    planes.list(Role.ORDER, lengths)
-    planes.list(Role.ORDER, jumps, _classes(lengths))
-
-
-@kernel
-def _rank(cells: np.ndarray, rank_of: np.ndarray) -> None:
-    for rank in range(len(cells)):
-        rank_of[u32(cells[rank])] = rank
-
-
-@kernel
-def _copy_runs(implied: np.ndarray, starts: np.ndarray, sizes: np.ndarray, cells: np.ndarray) -> None:
-    at = 0
-    for run in range(len(starts)):
-        source, target = implied[starts[run] :], cells[at : at + sizes[run]]
-        for i in range(len(target)):
-            target[i] = source[i]
-        at += sizes[run]
+# The kind of a run whose signed length is -1 or less, 0, 1, 2, 3, 4, 5, and 6 or more.
+RUN_KINDS = np.array([1, 0, 3, 3, 3, 3, 3, 2], np.uint8)
+KIND_COUNT = 4
 
 
 def read_order(planes: PlaneSource, model: Calibration, occupied: np.ndarray) -> np.ndarray:
-    head = planes.raw(Role.ORDER)
-    flags = head.count(3)
-    implied = implied_cells(model, occupied, bool(flags & 1))
-    count, runs = len(implied), head.count(len(implied))
-    lengths = narrow(planes.list(Role.ORDER, runs)).astype(np.int64)
-    sizes = np.abs(lengths) + 1
-    require(sizes.sum() == count, "the runs of the order do not add up")
-    jumps, firsts = narrow(planes.list(Role.ORDER, runs, _classes(lengths))).astype(np.int64), np.cumsum(sizes) - sizes
-    if flags & 2:
-        _swap_returns(jumps, True)
-        steps = np.repeat(-(lengths < 0).astype(np.int64), sizes)
-        steps[firsts] = jumps
-        indices = np.cumsum(steps)
-        require(indices.min() >= 0 and (indices + np.arange(count)).max() < count, "the order leaves the grid")
-        _among_unused(ranks := indices.astype(np.int32), _full_tree(count), True)
-        return implied.take(ranks)
-    starts = np.cumsum(jumps) + firsts
-    rising = np.argsort(starts)
-    require((starts[rising] == np.cumsum(sizes[rising]) - sizes[rising]).all(), "the order repeats a point")
-    _copy_runs(implied, starts, sizes, cells := np.empty_like(implied))
+    """(N,): each point's cell."""
+    cursor = planes.raw(Role.ORDER)
+    flags = cursor.count(ECHOES_APART | SHUFFLED)
+    implied = implied_cells(model, occupied, bool(flags & ECHOES_APART))
+    run_count = cursor.count(len(implied))
+
+    lengths = narrow(planes.list(Role.ORDER, run_count)).astype(np.int64)
+    sizes = np.abs(lengths) + 1  # a length counts the points after a run's first
+    require(sizes.sum() == len(implied), "the runs of the order do not add up")
+    jumps = narrow(planes.list(Role.ORDER, run_count, jump_classes(lengths))).astype(np.int64)
+    first_points = np.cumsum(sizes) - sizes
+
+    if flags & SHUFFLED:
+        swap_back_jumps(jumps, True)
+        steps = np.repeat(np.where(lengths < 0, -1, 0), sizes)  # within a run the index falls by 1, or stays
+        steps[first_points] = jumps
+        return _cells_at_indices(implied, np.cumsum(steps))
+    return _cells_of_runs(implied, np.cumsum(jumps) + first_points, sizes)
+
+
+def _cells_at_indices(implied: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    count = len(implied)
+    # Point i finds only count - i ranks unused.
+    require(indices.min() >= 0 and (indices + np.arange(count)).max() < count, "the order leaves the grid")
+    ranks = indices.astype(np.int32)
+    convert_lehmer(ranks, to_ranks=True)
+    return implied.take(ranks)
+
+
+def _cells_of_runs(implied: np.ndarray, first_ranks: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    by_rank = np.argsort(first_ranks)
+    end_to_end = np.cumsum(sizes[by_rank]) - sizes[by_rank]  # the first ranks of runs that leave no gap or overlap
+    require((first_ranks[by_rank] == end_to_end).all(), "the order repeats a point")
+    cells = np.empty_like(implied)
+    _copy_runs(implied, first_ranks, sizes, cells)
     return cells
+
+
+@kernel
+def _copy_runs(implied: np.ndarray, first_ranks: np.ndarray, sizes: np.ndarray, cells: np.ndarray) -> None:
+    """Fill the (N,) `cells` with one slice of the (N,) `implied` for each run."""
+    filled = 0
+    for run in range(len(first_ranks)):
+        source = implied[first_ranks[run] :]
+        target = cells[filled : filled + sizes[run]]
+        for i in range(len(target)):
+            target[i] = source[i]
+        filled += sizes[run]
+
+
+def implied_cells(model: Calibration, occupied: np.ndarray, echoes_apart: bool) -> np.ndarray:
+    """(N,): the occupied cells, by rank."""
+    layers, rows, columns = occupied.shape
+    # A line is one row of one layer, numbered layer * rows + row.
+    lines = model.sequence[:, None] + rows * np.arange(layers, dtype=np.int32)
+    group_ends = np.cumsum(model.groups)
+    if echoes_apart:
+        lines = np.concatenate([group.T.ravel() for group in np.split(lines, group_ends[:-1])])
+    lines = lines.ravel()
+    staggers = model.staggers[lines % rows] % columns
+    cells = np.empty(np.count_nonzero(occupied) + 1, np.int32)  # the walk may write one past the last
+    _walk(occupied.reshape(-1, columns), lines, staggers, group_ends * layers, cells)
+    return cells[:-1]
+
+
+@kernel
+def _walk(
+    occupied: np.ndarray, lines: np.ndarray, staggers: np.ndarray, group_ends: np.ndarray, cells: np.ndarray
+) -> None:
+    """List the occupied cells: group by group, then firing by firing, then line by line.
+
+    `occupied` is (layers * rows, columns). `lines` has its rows in point order, and `staggers` the column of each
+    one's first firing. `group_ends` cuts both into groups. To spare a branch, every cell is written, and the count
+    moves on only past an occupied one.
+    """
+    columns = occupied.shape[1]
+    is_occupied = occupied.reshape(occupied.size)
+    count, group_start = 0, 0
+    for group_end in group_ends:
+        if group_end - group_start == 1:  # the same walk, without its inner loop
+            line_start, stagger = lines[group_start] * columns, staggers[group_start]
+            for column in range(stagger, stagger + columns):
+                cell = line_start + (column - columns if column >= columns else column)
+                cells[u32(count)] = cell
+                count += is_occupied[u32(cell)]
+        elif group_end > group_start:
+            for firing in range(columns):
+                for slot in range(group_start, group_end):
+                    column = firing + staggers[u32(slot)]
+                    cell = lines[u32(slot)] * columns + (column - columns if column >= columns else column)
+                    cells[u32(count)] = cell
+                    count += is_occupied[u32(cell)]
+        group_start = group_end
+
+
+def jump_classes(lengths: np.ndarray) -> np.ndarray:
+    """The uint8 context of each run's jump: the run's kind, and that of the run before."""
+    classes = RUN_KINDS.take(lengths + 1, mode="clip")
+    classes[1:] += KIND_COUNT * classes[:-1]
+    return classes
+
+
+@kernel
+def swap_back_jumps(jumps: np.ndarray, decoding: bool) -> None:
+    """Turn the (runs,) jumps of a shuffled order into their codes, or back, in place.
+
+    A jump of 0 is rare, and the way back from the jump before is common, so each stands for the other.
+    """
+    back = 0
+    for i in range(len(jumps)):
+        given = jumps[i]
+        if given == 0:
+            jumps[i] = back
+        elif given == back:
+            jumps[i] = 0
+        jump = jumps[i] if decoding else given
+        back = 1 - jump if jump > 0 else -jump
+
+
+def convert_lehmer(values: np.ndarray, to_ranks: bool) -> None:
+    """Turn (N,) int32 ranks into indices among the ranks not used so far, or back, in place."""
+    # A Fenwick tree of ones over a power of two of ranks: each node holds the size of its span, its lowest set bit.
+    nodes = np.arange((1 << len(values).bit_length()) + 1, dtype=np.int32)
+    _convert_lehmer(values, nodes & -nodes, to_ranks)
+
+
+@kernel
+def _convert_lehmer(values: np.ndarray, unused: np.ndarray, to_ranks: bool) -> None:
+    """`unused` is a Fenwick tree with a 1 for each rank. Each of the (N,) `values` takes its rank out of it."""
+    for i in range(len(values)):
+        rank = _rank_at(unused, i64(values[i])) if to_ranks else i64(values[i])
+        values[i] = rank if to_ranks else _index_of(unused, rank)
+        _take_out(unused, rank)
+
+
+@inline
+def _rank_at(unused: np.ndarray, index: int) -> int:
+    """The unused rank that has `index` unused ranks before it."""
+    rank, span = 0, (len(unused) - 1) >> 1
+    while span:
+        in_span = unused[rank + span]
+        rank, index = (rank + span, index - in_span) if in_span <= index else (rank, index)
+        span >>= 1
+    return rank
+
+
+@inline
+def _index_of(unused: np.ndarray, rank: int) -> int:
+    """How many ranks before this one are unused."""
+    index = 0
+    while rank:
+        index += unused[rank]
+        rank &= rank - 1
+    return index
+
+
+@inline
+def _take_out(unused: np.ndarray, rank: int) -> None:
+    """Count a rank as used."""
+    node = rank + 1
+    while node < len(unused):
+        unused[node] -= 1
+        node += node & -node

@@ -40,7 +40,7 @@ def _hilbert_keys(cells: np.ndarray, keys: np.ndarray) -> None:
     """Each of (3, N) cells' place along the curve, by Skilling's method.
 
     It descends the octree, and turns the rest of each coordinate so that the octant's curve joins the next one's.
-    For each axis in turn: if its bit is set, x is mirrored; otherwise it trades places with x. Masks do both, unbranched.
+    For each axis in turn: if its bit is set, x is mirrored; otherwise it trades places with x. Masks do both.
     """
     for i in range(len(keys)):
         x, y, z = cells[0, i], cells[1, i], cells[2, i]

@@ -1,58 +1,73 @@
-"""Guesses at each point's laser that do not need the cones: from a field, from the index, or from the azimuth."""
+"""Guesses at each point's laser that do not need the cones: from a field, from the index, or from the azimuth.
+
+The fit starts from one, since it has no cones yet. So does the encoder for a scan that is motion compensated, since its
+points lie off the cones until the motion is known. A guess gives each point an int32 group.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from lpcm_core.contracts import Cloud
-from lpcm_core.kit.jit import kernel
+from lpcm_core.kit.jit import f32, kernel
 
 from ..motion import azimuth_turns
+from .locating import FARTHEST_M
 
 BACKWARDS = 0.06  # turns: parallax and motion may set a point back by this much within one laser's run
-
-
-@kernel
-def _returns(xyz: np.ndarray, out: np.ndarray) -> None:
-    x, y, z = xyz[0], xyz[1], xyz[2]
-    for i in range(len(out)):
-        size = abs(x[i]) + abs(y[i])
-        out[i] = (size > 0) & (size + abs(z[i]) < 1e6)
+MOST_GROUPS = 1 << 16
 
 
 def returns_of(xyz: np.ndarray) -> np.ndarray:
-    """Which points can lie on a ray."""
-    _returns(np.ascontiguousarray(xyz), out := np.empty(xyz.shape[1], bool))
-    return out
+    """Which of the (3, N) points can lie on a ray: they are finite, and off the axis."""
+    is_return = np.empty(xyz.shape[1], bool)
+    _find_returns(np.ascontiguousarray(xyz), is_return)
+    return is_return
 
 
 @kernel
-def _sweep(turns: np.ndarray, spin: int, backwards: float) -> None:
-    first = last = turns[0] if len(turns) else 0.0
-    whole = 0.0
-    for i in range(len(turns)):
-        whole, last = whole - np.floor(spin * (turns[i] - last) + backwards), turns[i]
-        turns[i] = spin * (last - first) + whole
+def _find_returns(xyz: np.ndarray, is_return: np.ndarray) -> None:
+    """Fill the (N,) `is_return`."""
+    x, y, z = xyz[0], xyz[1], xyz[2]
+    for i in range(len(is_return)):
+        size = abs(x[i]) + abs(y[i])
+        is_return[i] = (size > 0) & (size + abs(z[i]) < FARTHEST_M)
 
 
 def swept_turns(xyz: np.ndarray, spin: int, backwards: float) -> np.ndarray:
-    """The turns since the first point, counted along the order of the points."""
-    _sweep(turns := azimuth_turns(xyz), spin, backwards)
+    """The turns since the first point, counted along the order of the points. None steps back more than `backwards`."""
+    turns = azimuth_turns(xyz)
+    _unwrap(turns, spin, backwards)
     return turns
+
+
+@kernel
+def _unwrap(turns: np.ndarray, spin: int, backwards: float) -> None:
+    """Replace (N,) azimuths, in turns, by the turns swept."""
+    first = last = turns[0] if len(turns) else 0.0
+    whole_turns = 0.0
+    for i in range(len(turns)):
+        whole_turns -= np.floor(spin * (turns[i] - last) + backwards)
+        last = turns[i]
+        turns[i] = spin * (last - first) + whole_turns
 
 
 @dataclass(frozen=True)
 class ByField:
+    """A field, such as a ring number, names each point's laser."""
+
     name: str
 
     def __call__(self, cloud: Cloud, returns: np.ndarray) -> np.ndarray:
         values = cloud.hints.get(self.name, np.full(len(cloud), -1))
         with np.errstate(invalid="ignore"):
-            return np.where((values >= 0) & (values < np.float32(1 << 16)), values, 0).astype(np.int32)
+            return np.where((values >= 0) & (values < f32(MOST_GROUPS)), values, 0).astype(np.int32)
 
 
 @dataclass(frozen=True)
 class ByIndex:
+    """Every ray has a point, and they come firing by firing or else laser by laser."""
+
     lasers: int
     by_firing: bool
 
@@ -63,17 +78,19 @@ class ByIndex:
 
 @dataclass(frozen=True)
 class ByRuns:
-    """The points come laser by laser, and each laser starts at one azimuth."""
+    """The points come laser by laser, and each laser starts at one azimuth. So each whole turn is the next laser."""
 
     spin: int
-    seam: float  # turns
+    seam: float  # that azimuth, in turns
 
     def __call__(self, cloud: Cloud, returns: np.ndarray) -> np.ndarray:
         xyz = np.compress(returns, cloud.xyz, axis=1)
-        start = (self.spin * (azimuth_turns(xyz[:, :1].copy())[0] - self.seam) + BACKWARDS) % 1 - BACKWARDS
-        runs = np.zeros(len(cloud), np.int32)
-        runs[returns] = np.clip(start + swept_turns(xyz, self.spin, BACKWARDS), 0, 1 << 16)
-        return runs
+        groups = np.zeros(len(cloud), np.int32)
+        if xyz.size:
+            first = azimuth_turns(xyz[:, :1].copy())[0]
+            past_seam = (self.spin * (first - self.seam) + BACKWARDS) % 1 - BACKWARDS
+            groups[returns] = np.clip(past_seam + swept_turns(xyz, self.spin, BACKWARDS), 0, MOST_GROUPS)
+        return groups
 
 
 type Guess = ByField | ByIndex | ByRuns
@@ -81,6 +98,8 @@ type Guess = ByField | ByIndex | ByRuns
 
 @dataclass(frozen=True, eq=False)
 class Labeller:
+    """Gives each point its row, or -1."""
+
     guess: Guess
     rows: np.ndarray  # the row of each of the guess's groups, or -1; the last entry stands for all later groups
 

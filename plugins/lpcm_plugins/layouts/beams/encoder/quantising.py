@@ -1,94 +1,88 @@
-"""Rounds places on the rays to integers, spending the error bound where it saves the most."""
+"""Rounds places on the rays to integers, spending the error bound where it saves the most.
+
+Ranges cost nearly all the bits, so they get most of the bound. If the sensor has a range step of its own, whole numbers
+of them are merged. A point that lies off its ray has deviations, and each of those is 0 wherever the bound allows.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from lpcm_core.kit.jit import i32, kernel, u32
+from lpcm_core.kit.jit import i32, inline, kernel, u32
 from lpcm_core.kit.lattice import sample_of
 
 from ..calibration import Calibration
-from ..rays import Cells
-from .firings import Key
-from .placing import EncoderProfile, Measurements
+from ..casting import Cells
+from .measuring import Measurements
+from .profile import EncoderProfile
 
 SAFETY = 0.995  # of the bound; the rest is for rounding to the stored type
-REACH = 2.0**30
+REACH = 2.0**30  # steps
+HALF_DIAGONAL = 0.87  # of a cube: how far rounding to decimals can move a point, in their steps
+NOISE_REACH = 3.5  # typical noises: how far off its place on the lattices a point may be taken to lie
+MOST_MERGED = 1 << 24
+LEAST_BOUND_M = 2e-5  # for exact points off their rays: finer steps would cost what they save the corrections
+SAMPLE = 2048
 
 
 @dataclass(frozen=True)
 class Steps:
-    bound: float  # metres that the layout may spend
-    stride: float
-    centre: float
-    side: float = 0.0
-    lift: float = 0.0
+    bound_m: float  # that the layout may spend
+    stride: float  # range units in one step of the ranges
+    centre: float  # range units from the first of some merged ranges to their middle
+    lateral_m: float = 0.0
+    vertical_m: float = 0.0
 
 
-def choose_steps(model: Calibration, profile: EncoderProfile, measurements: Measurements, bound: float) -> Steps:
-    spacing = model.range_stride * model.range_unit
-    if profile.on_steps and spacing:  # all that is off the lattices is noise, or the rounding to decimals
-        bound = max(SAFETY * bound - (0.87 / model.decimals if model.decimals else 3.5 * profile.noise), 0)
-        merged = min(int(2 * bound / spacing) + 1, 1 << 24)
-        return Steps(bound, merged * model.range_stride, (merged - 1) / 2 * model.range_stride)
-    ranges, vertical_deviations = (
-        sample_of(values[measurements.rows >= 0], 2048)
-        for values in (measurements.located.ranges, measurements.located.vertical_deviations)
-    )
-    bound = SAFETY * bound or max(2 * profile.noise, 2e-5)
-    upward = min(bound / math.sqrt(3), 1.5 * float(np.quantile(np.abs(vertical_deviations), 0.8)) + 0.05 * bound)
-    radial = math.sqrt((bound**2 - upward**2) * (0.9 if profile.on_steps else 0.5))
-    stride, centre = 2 * radial / model.range_unit, 0.0
-    if spacing > 0.5 * radial:
-        steps = ranges / model.range_stride
-        off = float(np.quantile(np.abs(steps - np.rint(steps)), 0.98)) * spacing
-        if off < 1.2 * radial:
-            merged = int(2 * (1.2 * radial - off) / spacing) + 1
-            stride, centre = merged * model.range_stride, (merged - 1) / 2 * model.range_stride
-            radial = max(centre * model.range_unit + off, 0.7 * radial)
-    sideways = math.sqrt(max(bound**2 - upward**2 - radial**2, 0.01 * bound**2))
-    return Steps(bound, stride, centre, 2 * sideways, 2 * upward)
+def choose_steps(model: Calibration, profile: EncoderProfile, measurements: Measurements, bound_m: float) -> Steps:
+    if profile.on_steps and model.range_stride:
+        return _steps_on_lattices(model, profile, bound_m)
+    return _steps_off_lattices(model, profile, measurements, bound_m)
 
 
-@kernel
-def _ranges(ranges: np.ndarray, cells: np.ndarray, stride: float, centre: float, plane: np.ndarray) -> None:
-    for i in range(len(cells)):
-        if cells[i] >= 0:
-            plane[u32(cells[i])] = i32(min(max(np.rint((ranges[i] - centre) * (1 / stride)), -REACH), REACH))
+def _merged(model: Calibration, count: int) -> tuple[float, float]:
+    """The stride and the centre that make so many of the sensor's ranges one."""
+    return count * model.range_stride, (count - 1) / 2 * model.range_stride
 
 
-@kernel
-def _departures(
-    located: tuple[np.ndarray, np.ndarray, np.ndarray],
-    xyz: np.ndarray,
-    cells: np.ndarray,
-    firings: tuple[np.ndarray, np.ndarray],
-    scalars: np.ndarray,
-    planes: np.ndarray,
-) -> None:
-    """Fill (4, cells) planes with turns, sides and lifts, given their ranges. Each is 0 wherever the bound allows."""
-    (ranges, own, vertical_deviations), (numbers, azimuths) = located, firings
-    bound, stride, centre, unit, azimuth_steps = scalars[0], scalars[1], scalars[2], scalars[3], scalars[4]
-    step_radians, turned, side_step, lift_step = scalars[5], scalars[6], scalars[7], scalars[8]
-    for i in range(len(cells)):
-        cell = cells[i]
-        if cell < 0:
-            continue
-        steps, flat = own[i] - azimuths[numbers[i]], np.sqrt(xyz[0, i] * xyz[0, i] + xyz[1, i] * xyz[1, i])
-        steps -= azimuth_steps * np.rint(steps * (1 / azimuth_steps))
-        radial = (ranges[i] - (planes[3, cell] * stride + centre)) * unit
-        left = bound * bound - radial * radial
-        lift = vertical_deviations[i] if lift_step else 0.0
-        side = steps * step_radians * flat
-        if lift * lift + min(side * side, side_step * side_step / 4) > left and lift_step:
-            planes[2, cell] = i32(min(max(np.rint(lift / lift_step), -REACH), REACH))
-            lift -= planes[2, cell] * lift_step
-        if turned and side * side + lift * lift > left:
-            planes[0, cell] = i32(np.rint(steps))
-            side -= planes[0, cell] * step_radians * flat
-        if side * side + lift * lift > left and side_step:
-            planes[1, cell] = i32(min(max(np.rint(side / side_step), -REACH), REACH))
+def _steps_on_lattices(model: Calibration, profile: EncoderProfile, bound_m: float) -> Steps:
+    """All that is off the lattices is noise, or the rounding to decimals. The rest of the bound goes to the ranges."""
+    off_lattices_m = HALF_DIAGONAL / model.decimals if model.decimals else NOISE_REACH * profile.noise_m
+    bound_m = max(SAFETY * bound_m - off_lattices_m, 0)
+    spacing_m = model.range_stride * model.range_unit
+    return Steps(bound_m, *_merged(model, min(int(2 * bound_m / spacing_m) + 1, MOST_MERGED)))
+
+
+def _steps_off_lattices(
+    model: Calibration, profile: EncoderProfile, measurements: Measurements, bound_m: float
+) -> Steps:
+    """Share the bound among three errors at right angles. Each step is twice its error."""
+    on_rays = measurements.rows >= 0
+    bound_m = SAFETY * bound_m or max(2 * profile.noise_m, LEAST_BOUND_M)
+
+    # Upwards: enough that most points need no deviation, and at most an equal share.
+    off_cones = np.abs(sample_of(measurements.spherical.vertical_deviations[on_rays], SAMPLE))
+    vertical_m = min(bound_m / math.sqrt(3), 1.5 * float(np.quantile(off_cones, 0.8)) + 0.05 * bound_m)
+
+    # Along the ray: nearly all the rest if the azimuths are on steps, and otherwise half.
+    radial_m = math.sqrt((bound_m**2 - vertical_m**2) * (0.9 if profile.on_steps else 0.5))
+    stride, centre = 2 * radial_m / model.range_unit, 0.0
+
+    # The sensor's own ranges are better, if they are coarse enough to matter and the points keep to them.
+    spacing_m = model.range_stride * model.range_unit
+    if spacing_m > 0.5 * radial_m:
+        steps = sample_of(measurements.spherical.ranges[on_rays], SAMPLE) / model.range_stride
+        off_steps_m = float(np.quantile(np.abs(steps - np.rint(steps)), 0.98)) * spacing_m
+        room_m = 1.2 * radial_m - off_steps_m
+        if room_m > 0:
+            stride, centre = _merged(model, int(2 * room_m / spacing_m) + 1)
+            radial_m = max(centre * model.range_unit + off_steps_m, 0.7 * radial_m)
+
+    # Sideways: what is left, and at least a tenth.
+    lateral_m = math.sqrt(max(bound_m**2 - vertical_m**2 - radial_m**2, 0.01 * bound_m**2))
+    return Steps(bound_m, stride, centre, 2 * lateral_m, 2 * vertical_m)
 
 
 def quantise(
@@ -100,42 +94,113 @@ def quantise(
     mask: np.ndarray,
 ) -> tuple[Cells, np.ndarray]:
     """A scan's integers, and its ranges. `cells` is -1 for each point that has no range."""
-    measured, located, firings = measurements.measured, measurements.located, measurements.firings
-    shared_azimuths = profile.keying.key == Key.AZIMUTH and profile.keying.width == 1 and profile.on_steps
-    if shared_azimuths and not steps.lift:
-        ranges = np.zeros(mask.shape, np.int32)
-        _ranges(located.ranges, cells, float(steps.stride), float(steps.centre), ranges.ravel())
+    spherical, firings = measurements.spherical, measurements.firings
+    ranges = np.zeros(mask.shape, np.int32)
+    _round_ranges(spherical.ranges, cells, float(steps.stride), float(steps.centre), ranges.ravel())
+    if profile.keying.shares_azimuths and profile.on_steps and not steps.vertical_m:  # every point is on its ray
         return Cells(mask, firings.azimuths, steps.stride, steps.centre), ranges
-    planes = np.zeros((4, mask.size), np.int32)
-    _ranges(located.ranges, cells, float(steps.stride), float(steps.centre), planes[3])
-    radians = model.handedness * 2 * math.pi / model.azimuth_steps
-    scalars = [
-        steps.bound,
-        steps.stride,
-        steps.centre,
-        model.range_unit,
-        model.azimuth_steps,
-        radians,
-        profile.on_steps,
-    ]
-    places, turning = (
-        (located.ranges, located.azimuths, located.vertical_deviations),
-        (firings.numbers, firings.azimuths),
+
+    constants = _Constants(
+        bound_m=float(steps.bound_m),
+        stride=float(steps.stride),
+        centre=float(steps.centre),
+        lateral_step_m=float(steps.lateral_m),
+        vertical_step_m=float(steps.vertical_m),
+        range_unit=model.range_unit,
+        azimuth_steps=float(model.azimuth_steps),
+        radians_per_step=model.handedness * 2 * math.pi / model.azimuth_steps,
+        on_steps=bool(profile.on_steps),
     )
-    _departures(places, measured, cells, turning, np.array([*scalars, steps.side, steps.lift]), planes)
-    turns, lateral_deviations, vertical_deviations = (
-        plane.reshape(mask.shape) if plane.any() else None for plane in planes[:3]
+    points = _Points(
+        measurements.measured, spherical.ranges, spherical.azimuths, spherical.vertical_deviations, firings.numbers
     )
-    side_step, lift_step = steps.side * (lateral_deviations is not None), steps.lift * (vertical_deviations is not None)
-    scan = Cells(
+    planes = np.zeros((3, mask.size), np.int32)
+    _round_deviations(points, cells, firings.azimuths, ranges.ravel(), constants, planes)
+    azimuth, lateral, vertical = (plane.reshape(mask.shape) if plane.any() else None for plane in planes)
+    integers = Cells(
         mask,
         firings.azimuths,
         steps.stride,
         steps.centre,
-        turns,
-        lateral_deviations,
-        vertical_deviations,
-        side_step,
-        lift_step,
+        azimuth_deviations=azimuth,
+        lateral_deviations=lateral,
+        vertical_deviations=vertical,
+        lateral_step_m=0.0 if lateral is None else steps.lateral_m,
+        vertical_step_m=0.0 if vertical is None else steps.vertical_m,
     )
-    return scan, planes[3].reshape(mask.shape)
+    return integers, ranges
+
+
+class _Constants(NamedTuple):
+    bound_m: float
+    stride: float
+    centre: float
+    lateral_step_m: float
+    vertical_step_m: float
+    range_unit: float
+    azimuth_steps: float
+    radians_per_step: float
+    on_steps: bool
+
+
+class _Points(NamedTuple):
+    """`Measurements` for a kernel."""
+
+    xyz: np.ndarray
+    ranges: np.ndarray
+    azimuths: np.ndarray
+    vertical_deviations: np.ndarray
+    firings: np.ndarray
+
+
+@inline
+def _nearest(steps: float) -> np.int32:
+    return i32(min(max(np.rint(steps), -REACH), REACH))
+
+
+@kernel
+def _round_ranges(ranges: np.ndarray, cells: np.ndarray, stride: float, centre: float, plane: np.ndarray) -> None:
+    """Here a range becomes an integer: from range units for each point, to whole steps in its cell of a flat plane."""
+    for i in range(len(cells)):
+        if cells[i] >= 0:
+            plane[u32(cells[i])] = _nearest((ranges[i] - centre) * (1 / stride))
+
+
+@kernel
+def _round_deviations(
+    points: _Points,
+    cells: np.ndarray,
+    firing_azimuths: np.ndarray,
+    ranges: np.ndarray,
+    constants: _Constants,
+    planes: np.ndarray,
+) -> None:
+    """Fill (3, cells) zeros with the azimuth, lateral and vertical deviations, given the flat rounded `ranges`.
+
+    Each is set only while the point is still out of the bound.
+    """
+    azimuth_plane, lateral_plane, vertical_plane = planes[0], planes[1], planes[2]
+    lateral_step_m, vertical_step_m = constants.lateral_step_m, constants.vertical_step_m
+    x, y = points.xyz[0], points.xyz[1]
+    for i in range(len(cells)):
+        cell = cells[i]
+        if cell < 0:
+            continue
+        radial_m = (points.ranges[i] - (ranges[cell] * constants.stride + constants.centre)) * constants.range_unit
+        room = constants.bound_m * constants.bound_m - radial_m * radial_m  # squared metres
+
+        radius = np.sqrt(x[i] * x[i] + y[i] * y[i])
+        past_firing = points.azimuths[i] - firing_azimuths[points.firings[i]]
+        past_firing -= constants.azimuth_steps * np.rint(past_firing * (1 / constants.azimuth_steps))
+        lateral_m = past_firing * constants.radians_per_step * radius
+        vertical_m = points.vertical_deviations[i] if vertical_step_m else 0.0
+
+        least_lateral = min(lateral_m * lateral_m, lateral_step_m * lateral_step_m / 4)  # once it is rounded
+        if vertical_m * vertical_m + least_lateral > room and vertical_step_m:
+            vertical_plane[cell] = _nearest(vertical_m / vertical_step_m)
+            vertical_m -= vertical_plane[cell] * vertical_step_m
+        if constants.on_steps and lateral_m * lateral_m + vertical_m * vertical_m > room:
+            azimuth_plane[cell] = i32(np.rint(past_firing))
+            lateral_m -= azimuth_plane[cell] * constants.radians_per_step * radius
+        if lateral_m * lateral_m + vertical_m * vertical_m > room and lateral_step_m:
+            lateral_plane[cell] = _nearest(lateral_m / lateral_step_m)

@@ -1,4 +1,9 @@
-"""Finds where a driver rounded to float32, so that its points come out exact to the last bit."""
+"""Finds the driver's own constants and where it rounded to float32, so that its points come out exact to the last bit.
+
+Without that, the corrections take a few bits for each coordinate. Drivers differ in only a few ways: the unit of range,
+the convention for the azimuth, and which intermediate values are float32. Each combination is cast on a sample, and the
+one that gets most coordinates exactly is then tuned, laser by laser.
+"""
 
 import itertools
 import math
@@ -8,13 +13,22 @@ from dataclasses import replace
 import numpy as np
 
 from ..calibration import COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Calibration, Float32Rounding
-from ..rays import Cells, cast, locate
-from .lattices import by_row
+from ..casting import Cells, cast
+from ..encoder.locating import locate
+from .by_laser import spread_sample
 
-NEGLIGIBLE = 2e-6  # metres: an offset this small is the fit's own error
-ANGLES = (Float32Rounding(0), Float32Rounding.RADIANS, Float32Rounding.RADIANS | Float32Rounding.DEGREES)
-PRODUCTS = (
-    Float32Rounding(0),
+NEGLIGIBLE_M = 2e-6  # an offset this small is the fit's own error
+START = [RADIAL, HEIGHT]  # of a ray, in its upright plane
+DIRECTION = [COS, SIN]
+NUDGE = 1e-6  # of a constant, to find its derivative
+PLAIN_ROUNDS, MINIMAX_ROUNDS, MINIMAX_DAMPING = 3, 11, 8
+TUNING_SIZES = (8, 3, 1, 1, 1 / 4, 1 / 16, 1 / 64)  # units of the last place
+PHASE_UNIT = 3e-8  # radians: about that unit, for an azimuth
+
+NONE = Float32Rounding(0)
+ANGLE_ROUNDINGS = (NONE, Float32Rounding.RADIANS, Float32Rounding.RADIANS | Float32Rounding.DEGREES)
+PRODUCT_ROUNDINGS = (
+    NONE,
     Float32Rounding.SINES,
     Float32Rounding.HORIZONTAL,
     Float32Rounding.SINES | Float32Rounding.HORIZONTAL,
@@ -23,160 +37,201 @@ PRODUCTS = (
 )
 
 
+def from_apex(model: Calibration) -> Calibration:
+    """The same rays, with ranges counted from the point nearest to all of them, as a driver would count."""
+    lasers = model.lasers.copy()
+    starts = lasers[START] + lasers[OFFSET] * model.range_unit * lasers[DIRECTION]
+    from_apex_m = _along_rays_from_apex(starts, *lasers[DIRECTION])
+
+    stride = _millimetre_stride(model.range_unit, from_apex_m)
+    unit_m = model.range_unit / stride
+    units = np.rint(from_apex_m / unit_m)
+    lasers[START] = starts - units * unit_m * lasers[DIRECTION]
+    lasers[OFFSET] = units % stride
+
+    for constant in (RADIAL, HEIGHT, SIDE):
+        if np.median(np.abs(lasers[constant])) < NEGLIGIBLE_M:
+            lasers[constant, np.abs(lasers[constant]) < 50 * NEGLIGIBLE_M] = 0
+    return replace(model, lasers=lasers, range_unit=0.001 if stride > 1 else model.range_unit, range_stride=stride)
+
+
+def _along_rays_from_apex(starts: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> np.ndarray:
+    """How far each ray's start lies past the point that most rays pass through, found by least absolute misses."""
+    radial, height = starts
+    across = height * cos - radial * sin
+    normals = np.array([-sin, cos]).T
+    weights = np.ones(len(cos))
+    for _ in range(6):
+        apex_radial, apex_height = np.linalg.lstsq(normals * weights[:, None], across * weights, rcond=1e-3)[0]
+        misses = np.abs(across + apex_radial * sin - apex_height * cos)
+        weights = 1 / (misses + np.median(misses) + 1e-9)
+    return (radial - apex_radial) * cos + (height - apex_height) * sin
+
+
+def _millimetre_stride(step_m: float, offsets_m: np.ndarray) -> int:
+    """The millimetres in a range step, if the lasers' offsets are whole millimetres and not whole steps; else 1."""
+
+    def typical_fraction(values: np.ndarray) -> float:
+        return np.median(np.abs(values - np.rint(values)))
+
+    stride = round(step_m * 1000)
+    is_in_millimetres = abs(step_m * 1000 - stride) < 1e-9 and typical_fraction(offsets_m * 1000) < 0.01
+    return stride if is_in_millimetres and typical_fraction(offsets_m / step_m) > 0.01 else 1
+
+
+def with_float32_rounding(model: Calibration, xyz: np.ndarray, rows: np.ndarray) -> Calibration:
+    """The model that gets most of the float32 coordinates exactly."""
+    model = replace(model, staggers=np.zeros(model.rows, np.int32))
+    small = _Sample(model, xyz, rows, size=max(1024 // model.rows, 8))
+    starts = sorted(_range_variants(model), key=small.score, reverse=True)[:3]
+    best = max((variant for start in starts for variant in _angle_variants(start)), key=small.score)
+
+    large = _Sample(best, xyz, rows, size=min(max(len(rows) // best.rows, 64), 32768 // best.rows))
+    offsets = [constant for constant in (RADIAL, HEIGHT, SIDE) if np.median(np.abs(best.lasers[constant]))]
+    best = _refitted(best, large, [COS, SIN, PHASE, *offsets])
+    if not best.float32_rounding:
+        return best
+    best = _tuned(best, _Sample(best, xyz, rows, size=256))
+    if not offsets:
+        return best
+    best = _refitted(best, large, [COS, SIN, PHASE, *offsets])
+    best = _refitted(best, large, offsets)
+    with_rounded_offsets = replace(best, float32_rounding=best.float32_rounding | Float32Rounding.OFFSETS)
+    return max(best, with_rounded_offsets, key=large.score)
+
+
+class _Sample:
+    """`size` points of each laser, laid out as a grid, so that any model can cast them."""
+
+    def __init__(self, model: Calibration, xyz: np.ndarray, rows: np.ndarray, size: int) -> None:
+        chosen = spread_sample(rows, model.rows, size).ravel()
+        self._xyz = xyz.take(chosen, axis=1)
+        self._rows = rows[chosen]
+        self._shape = (1, model.rows, size)
+        self._wanted = self._xyz.astype(np.float32)
+        self._integers: dict[int, tuple[Cells, np.ndarray]] = {}  # they depend only on the azimuth's convention
+
+    def hits(self, model: Calibration) -> np.ndarray:
+        """How many of each laser's coordinates the model gets exactly."""
+        is_exact = self._cast(model).astype(np.float32) == self._wanted
+        return is_exact.reshape(3, model.rows, -1).sum(axis=(0, 2))
+
+    def score(self, model: Calibration) -> int:
+        return int(self.hits(model).sum())
+
+    def errors(self, model: Calibration) -> np.ndarray:
+        """(rows, 3 * size): how far each coordinate is from the model's, in metres."""
+        return self._by_row(self._xyz - self._cast(model))
+
+    def last_places(self, model: Calibration) -> np.ndarray:
+        """Likewise, each one's unit of the last place. A small coordinate inherits the rounding of its larger ones."""
+        floor = np.abs(self._wanted).max(axis=0) / (4 if model.float32_rounding else 256)
+        return self._by_row(np.spacing(np.maximum(np.abs(self._wanted), floor)))
+
+    def _by_row(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack(list(values.reshape(3, self._shape[1], -1)))
+
+    def _cast(self, model: Calibration) -> np.ndarray:
+        if model.axes not in self._integers:
+            spherical = locate(model, self._xyz, self._rows)
+            ranges = np.rint(spherical.ranges / model.range_stride).astype(np.int32).reshape(self._shape)
+            azimuths = np.rint(spherical.azimuths).astype(np.int32).reshape(self._shape)
+            firings = np.zeros(self._shape[2], np.int32)  # each point has its whole azimuth as a deviation
+            cells = Cells(np.ones(self._shape, bool), firings, model.range_stride, 0, azimuth_deviations=azimuths)
+            self._integers[model.axes] = cells, ranges
+        return cast(model, *self._integers[model.axes])
+
+
 def _single(values: np.ndarray | float) -> np.ndarray:
     return np.asarray(values, np.float32).astype(np.float64)
 
 
-def from_apex(model: Calibration) -> Calibration:
-    """The same rays, with ranges counted from the point nearest to all of them, as a driver would count."""
-    lasers, step = model.lasers.copy(), model.range_unit
-    cos, sin = lasers[COS], lasers[SIN]
-    start = lasers[[RADIAL, HEIGHT]] + lasers[OFFSET] * step * lasers[[COS, SIN]]
-    across, weights = start[1] * cos - start[0] * sin, np.ones(model.rows)
-    for _ in range(6):
-        apex = np.linalg.lstsq(np.array([-sin, cos]).T * weights[:, None], across * weights, rcond=1e-3)[0]
-        misses = np.abs(across + apex[0] * sin - apex[1] * cos)
-        weights = 1 / (misses + np.median(misses) + 1e-9)
-    along = (start[0] - apex[0]) * cos + (start[1] - apex[1]) * sin
-    stride = round(step * 1000)
-    in_mm = np.median(np.abs(along * 1000 - np.rint(along * 1000))) < 0.01 and abs(step * 1000 - stride) < 1e-9
-    stride = stride if in_mm and np.median(np.abs(along / step - np.rint(along / step))) > 0.01 else 1
-    units = np.rint(along / (step / stride))
-    lasers[[RADIAL, HEIGHT]] = start - units * (step / stride) * lasers[[COS, SIN]]
-    lasers[OFFSET] = units % stride
-    for constant in (RADIAL, HEIGHT, SIDE):
-        if np.median(np.abs(lasers[constant])) < NEGLIGIBLE:
-            lasers[constant, np.abs(lasers[constant]) < 50 * NEGLIGIBLE] = 0
-    return replace(model, lasers=lasers, range_unit=0.001 if stride > 1 else step, range_stride=stride)
-
-
-def _turned(model: Calibration, axes: int) -> Calibration:
-    """The same rays in another convention for the azimuth."""
-    lasers, other = model.lasers.copy(), replace(model, axes=axes)
-    lasers[PHASE] = other.handedness * (lasers[PHASE] - (axes & 3) * model.azimuth_steps / 4)
-    lasers[PHASE] -= np.rint(lasers[PHASE])
-    return replace(other, lasers=lasers)
-
-
-class _Sample:
-    """Some points of each laser, and how many of their coordinates a model gets exactly."""
-
-    def __init__(self, model: Calibration, xyz: np.ndarray, rows: np.ndarray, size: int) -> None:
-        chosen = by_row(rows, model.rows, size).ravel()
-        self._xyz, self._rows, self._shape = xyz.take(chosen, axis=1), rows[chosen], (1, model.rows, size)
-        self._wanted = self._xyz.astype(np.float32)
-        self._integers: dict[int, tuple[Cells, np.ndarray]] = {}
-
-    def cast(self, model: Calibration) -> np.ndarray:
-        if model.axes not in self._integers:
-            located = locate(model, self._xyz, self._rows)
-            ranges, turns = (
-                np.rint(values).astype(np.int32).reshape(self._shape)
-                for values in (located.ranges / model.range_stride, located.azimuths)
-            )
-            firings = np.zeros(self._shape[2], np.int32)
-            self._integers[model.axes] = (
-                Cells(np.ones(self._shape, bool), firings, model.range_stride, 0, turns=turns),
-                ranges,
-            )
-        return cast(model, *self._integers[model.axes])
-
-    def errors(self, model: Calibration) -> tuple[np.ndarray, np.ndarray]:
-        """(rows, 3 * size): how far each coordinate is from the model's, and its unit of the last place."""
-        floor = np.abs(self._wanted).max(axis=0) / (4 if model.float32_rounding else 256)
-        both = (self._xyz - self.cast(model), np.spacing(np.maximum(np.abs(self._wanted), floor)))
-        first, second = (np.hstack(list(values.reshape(3, model.rows, -1))) for values in both)
-        return first, second
-
-    def hits(self, model: Calibration) -> np.ndarray:
-        exact = self.cast(model).astype(np.float32) == self._wanted
-        return exact.reshape(3, model.rows, -1).sum(axis=(0, 2))
-
-
-def _snapped(model: Calibration) -> np.ndarray:
-    """Phases at the nearest thousandth of a degree, where they are that near."""
-    degrees = model.lasers[PHASE] * 360 / model.azimuth_steps
-    return np.where(np.abs(degrees - degrees.round(3)) < 3e-5, degrees.round(3), degrees) * model.azimuth_steps / 360
-
-
 def _range_variants(model: Calibration) -> Iterator[Calibration]:
-    single = float(_single(model.range_unit))
-    for unit, float32_rounding in (
-        (model.range_unit, Float32Rounding(0)),
+    """The ways to get from a count of range units to z."""
+    units = (
+        (model.range_unit, NONE),
         (model.range_unit, Float32Rounding.RANGE),
-        (single, Float32Rounding.RANGE),
-    ):
-        for narrow, products in itertools.product((False, True), (Float32Rounding(0), Float32Rounding.PRODUCTS)):
-            lasers = model.lasers.copy()
-            lasers[[COS, SIN]] *= model.range_unit / unit
-            if narrow:
-                lasers[[COS, SIN]] = _single(lasers[[COS, SIN]])
-            yield replace(model, lasers=lasers, range_unit=unit, float32_rounding=float32_rounding | products)
+        (float(_single(model.range_unit)), Float32Rounding.RANGE),
+    )
+    variants = itertools.product(units, (False, True), (NONE, Float32Rounding.PRODUCTS))
+    for (unit, of_range), has_single_directions, of_products in variants:
+        lasers = model.lasers.copy()
+        lasers[DIRECTION] *= model.range_unit / unit
+        if has_single_directions:
+            lasers[DIRECTION] = _single(lasers[DIRECTION])
+        yield replace(model, lasers=lasers, range_unit=unit, float32_rounding=of_range | of_products)
 
 
 def _angle_variants(model: Calibration) -> Iterator[Calibration]:
-    for axes, angle, products in itertools.product(range(8), ANGLES, PRODUCTS):
-        if angle or not axes:
-            turned = _turned(model, axes)
-            turned.lasers[PHASE] = _snapped(turned)
-            degrees = float(_single(model.degrees)) if Float32Rounding.DEGREES in angle else model.degrees
-            yield replace(turned, degrees=degrees, float32_rounding=model.float32_rounding | angle | products)
+    """The ways to get from a count of azimuth steps to x and y. A convention shows only in how the angle is rounded."""
+    for axes, of_angle, of_products in itertools.product(range(8), ANGLE_ROUNDINGS, PRODUCT_ROUNDINGS):
+        if of_angle or not axes:
+            degrees = float(_single(model.degrees)) if Float32Rounding.DEGREES in of_angle else model.degrees
+            rounding = model.float32_rounding | of_angle | of_products
+            yield replace(_in_convention(model, axes), degrees=degrees, float32_rounding=rounding)
     yield model
+
+
+def _in_convention(model: Calibration, axes: int) -> Calibration:
+    """The same rays with other `axes`. A phase that is near a thousandth of a degree is taken to be one."""
+    other = replace(model, axes=axes)
+    phases = other.handedness * (model.lasers[PHASE] - other.quarter_turns * model.azimuth_steps / 4)
+    degrees = (phases - np.rint(phases)) * 360 / model.azimuth_steps
+    degrees = np.where(np.abs(degrees - degrees.round(3)) < 3e-5, degrees.round(3), degrees)
+    return other.with_constant(PHASE, degrees * model.azimuth_steps / 360)
 
 
 def _tuned(model: Calibration, sample: _Sample) -> Calibration:
     """Move each laser's constants by a few units of float32's last place, wherever that gets more bits right."""
-    best = sample.hits(model)
-    radians = model.azimuth_steps / (2 * math.pi)
-    for size, constant, sign in itertools.product((8, 3, 1, 1, 1 / 4, 1 / 16, 1 / 64), (COS, SIN, PHASE), (1, -1)):
-        lasers = model.lasers.copy()
-        unit = 3e-8 * radians if constant == PHASE else np.spacing(np.abs(lasers[constant]).astype(np.float32))
-        lasers[constant] += sign * size * unit
-        hits = sample.hits(replace(model, lasers=lasers))
-        model = replace(model, lasers=np.where(hits > best + 1, lasers, model.lasers))
-        best = np.where(hits > best + 1, hits, best)
+    best_hits = sample.hits(model)
+    phase_unit = PHASE_UNIT * (model.azimuth_steps / (2 * math.pi))
+    for size, constant, sign in itertools.product(TUNING_SIZES, (COS, SIN, PHASE), (1, -1)):
+        values = model.lasers[constant]
+        unit = phase_unit if constant == PHASE else np.spacing(np.abs(values).astype(np.float32))
+        moved = model.with_constant(constant, values + sign * size * unit)
+        hits = sample.hits(moved)
+        is_better = hits > best_hits + 1  # one more may be chance
+        model = replace(model, lasers=np.where(is_better, moved.lasers, model.lasers))
+        best_hits = np.where(is_better, hits, best_hits)
     return model
 
 
-def _sharpened(model: Calibration, sample: _Sample, constants: list[int]) -> Calibration:
-    """Refit some constants to what the recipe leaves, which is the last rounding alone, and towards the minimax fit."""
-    smooth = replace(model, float32_rounding=Float32Rounding(0))
-    (errors, units), before, columns = sample.errors(model), sample.errors(smooth)[0], []
+def _refitted(model: Calibration, sample: _Sample, constants: list[int]) -> Calibration:
+    """Refit some constants of each laser to the errors that the model leaves, where that gets no fewer bits right."""
+    units = sample.last_places(model)
+    smooth = replace(model, float32_rounding=NONE)
+    smooth_errors = sample.errors(smooth)
+    derivatives = []
     for constant in constants:
-        lasers = model.lasers.copy()
-        lasers[constant] += 1e-6
-        columns.append((before - sample.errors(replace(smooth, lasers=lasers))[0]) / (1e-6 * units))
-    design, errors = np.stack(columns, axis=1), errors / units  # (rows, constants, coordinates)
-    change, left = np.zeros((model.rows, len(constants), 1)), errors
-    for round in range(3 if model.float32_rounding else 14):
-        by_axis = np.median(np.abs(left).reshape(model.rows, 3, -1), axis=2)
-        spread = np.maximum(by_axis, 0.3).repeat(left.shape[1] // 3, axis=1)
-        weights = (np.abs(left) < 6 * spread) * (np.minimum(np.abs(left), 0.55) ** 10 + 1e-9 if round > 2 else 1.0)
-        normal = (design * weights[:, None]) @ design.swapaxes(1, 2)
-        normal += np.eye(len(constants)) * (1e-9 * normal + 1e-9)
-        change += np.linalg.solve(normal, design @ (weights * left)[:, :, None]) / (8 if round > 2 else 1)
-        left = errors - (change * design).sum(axis=1)
+        nudged = smooth.with_constant(constant, model.lasers[constant] + NUDGE)
+        derivatives.append((smooth_errors - sample.errors(nudged)) / (NUDGE * units))
+
+    # With no rounding on the way, each error is the last rounding alone, so it is bounded and a minimax fit is best.
+    minimax_rounds = 0 if model.float32_rounding else MINIMAX_ROUNDS
+    change = _solve_by_row(np.stack(derivatives, axis=1), sample.errors(model) / units, minimax_rounds)
+
     lasers = model.lasers.copy()
-    lasers[constants] += np.nan_to_num(change[:, :, 0].T).clip(-1e-3, 1e-3)
-    better = sample.hits(replace(model, lasers=lasers)) >= sample.hits(model)
-    return replace(model, lasers=np.where(better, lasers, model.lasers))
+    lasers[constants] += np.nan_to_num(change.T).clip(-1e-3, 1e-3)
+    is_no_worse = sample.hits(replace(model, lasers=lasers)) >= sample.hits(model)
+    return replace(model, lasers=np.where(is_no_worse, lasers, model.lasers))
 
 
-def with_recipe(model: Calibration, xyz: np.ndarray, rows: np.ndarray) -> Calibration:
-    model = replace(model, staggers=np.zeros(model.rows, np.int32))
-    sample = _Sample(model, xyz, rows, max(1024 // model.rows, 8))
+def _solve_by_row(design: np.ndarray, errors: np.ndarray, minimax_rounds: int) -> np.ndarray:
+    """(rows, constants) changes, from (rows, constants, coordinates) derivatives and errors in last places.
 
-    def score(candidate: Calibration) -> int:
-        return int(sample.hits(candidate).sum())
-
-    starts = sorted(_range_variants(model), key=score, reverse=True)[:3]
-    best = max((variant for start in starts for variant in _angle_variants(start)), key=score)
-    sample = _Sample(best, xyz, rows, min(max(len(rows) // best.rows, 64), 32768 // best.rows))
-    offsets = [constant for constant in (RADIAL, HEIGHT, SIDE) if np.median(np.abs(best.lasers[constant]))]
-    best = _sharpened(best, sample, [COS, SIN, PHASE, *offsets])
-    if best.float32_rounding:
-        best = _tuned(best, _Sample(best, xyz, rows, 256))
-    if best.float32_rounding and offsets:
-        best = _sharpened(_sharpened(best, sample, [COS, SIN, PHASE, *offsets]), sample, offsets)
-        best = max(best, replace(best, float32_rounding=best.float32_rounding | Float32Rounding.OFFSETS), key=score)
-    return best
+    Least squares without the outliers comes first. Then damped rounds weigh the largest errors most.
+    """
+    rows, constants, coordinates = design.shape
+    change = np.zeros((rows, constants, 1))
+    left = errors
+    for round in range(PLAIN_ROUNDS + minimax_rounds):
+        is_minimax = round >= PLAIN_ROUNDS
+        typical_by_axis = np.median(np.abs(left).reshape(rows, 3, -1), axis=2)
+        is_inlier = np.abs(left) < 6 * np.maximum(typical_by_axis, 0.3).repeat(coordinates // 3, axis=1)
+        weights = is_inlier * (np.minimum(np.abs(left), 0.55) ** 10 + 1e-9 if is_minimax else 1.0)
+        normal = (design * weights[:, None]) @ design.swapaxes(1, 2)
+        normal += np.eye(constants) * (1e-9 * normal + 1e-9)
+        step = np.linalg.solve(normal, design @ (weights * left)[:, :, None])
+        change += step / (MINIMAX_DAMPING if is_minimax else 1)
+        left = errors - (change * design).sum(axis=1)
+    return change[:, :, 0]

@@ -2,198 +2,197 @@
 
 import logging
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from lpcm_core.contracts import Cloud
-from lpcm_core.errors import DamagedError
-from lpcm_core.kit.lattice import sample_of
+from lpcm_core.errors import DamagedError, NoFit
 
-from ..calibration import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Calibration
+from ..calibration import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Calibration, cones_of
 from ..encoder.firings import Key, Keying
 from ..encoder.labels import ByField, Labeller, returns_of
-from ..encoder.placing import EncoderProfile, leading_points
-from ..encoder.tracking import YAW_RATE, grid_errors, refined, track
-from ..motion import Motion, TimeSource, unmounted
-from ..rays import cones_of, locate, nearest_cones
+from ..encoder.locating import locate, nearest_cones
+from ..encoder.measuring import leading_points
+from ..encoder.profile import EncoderProfile
+from ..motion import TimeSource, unmounted
 from .cones import still_cones
-from .grouping import CONE_POINTS, FEWEST_POINTS, Lasers, find_lasers, merged, mounted_at, moved_void
-from .lasers import guesses
-from .lattices import (
-    best_slide,
-    best_yaw,
-    find_decimals,
-    find_range_step,
-    find_turn,
-    polished,
-    rounded_step,
-    with_azimuths,
-    with_ranges,
-)
+from .grouping import FEWEST_POINTS, SURE_M, Lasers, find_lasers, merged, mounted_at, moved_origin
+from .guesses import guesses
+from .lattices import LATTICE_POINTS, Lattices, find_lattices, laser_sample, sample_on_cones
 from .pattern import patterns
-from .rounding import from_apex, with_recipe
+from .polishing import polished
+from .rounding import from_apex, with_float32_rounding
 
-LATTICE_POINTS = 40_000
-YAW, SLIDE = slice(YAW_RATE, YAW_RATE + 1), slice(3, 5)  # among the terms of a motion
-FREE_TURN = 36_000  # azimuth steps for a sensor that has none of its own
+FREE_AZIMUTH_STEPS = 36_000  # for a sensor that has none of its own
+ORDERING_RADIUS_M = 20  # lasers are ordered by their elevation as it looks this far out
+FAR_M = 100.0  # a constant's precision is judged at this range
 
-
-def _sample(rows: np.ndarray, usable: np.ndarray, size: int) -> np.ndarray:
-    """About `size` of the usable points, and all those of a laser that has few."""
-    chosen = usable & (np.bincount(rows[usable], minlength=rows.max() + 1) < 300)[rows]
-    chosen[sample_of(np.flatnonzero(usable), size)] = True
-    return np.flatnonzero(chosen)
+type Fit = tuple[Calibration, EncoderProfile]
 
 
-def _by_elevation(lasers: Lasers, measured: np.ndarray) -> tuple[Calibration, Lasers]:
-    """A first model from all of the labelled points, with its rows from the top down."""
-    sample = _sample(lasers.rows, lasers.rows >= 0, LATTICE_POINTS // 2)
-    slopes, intercepts = still_cones(measured.take(sample, axis=1), lasers.rows[sample], lasers.count).cones
-    order = np.argsort(-slopes - intercepts / 20)
-    renumbered = np.append(np.argsort(order), -1).astype(np.int32)
-    constants = np.zeros((CONSTANTS, lasers.count))
-    constants[COS] = 1 / np.hypot(1, slopes[order])
-    constants[SIN], constants[HEIGHT] = slopes[order] * constants[COS], intercepts[order]
-    model = Calibration(constants, 1.0, 0, FREE_TURN, 360 / FREE_TURN, mount=lasers.fit.mount)
-    return model, replace(lasers, rows=renumbered[lasers.rows], table=renumbered[lasers.table])
+def fit_sensor(cloud: Cloud) -> list[Fit]:
+    """Models that may suit the cloud; none if it does not come from a spinning sensor.
 
-
-def _on_cones(model: Calibration, measured: np.ndarray, rows: np.ndarray, noise: float, size: int) -> np.ndarray:
-    near = (rows >= 0) & (np.abs(locate(model, measured, rows).vertical_deviations) < max(5 * noise, 1e-4))
-    return _sample(rows, near, size)
-
-
-def _with_lattices(model: Calibration, lasers: Lasers, xyz: np.ndarray) -> tuple[Calibration, Motion | None, bool]:
-    """`xyz` is in the mount's frame. Also returns the refined motion, and whether the azimuths are on steps."""
-    motion = lasers.fit.motion
-    measured, moments = motion.deskew(xyz, lasers.moments) if motion else (xyz, lasers.moments)
-    sample = _on_cones(model, measured, lasers.rows, lasers.fit.noise, LATTICE_POINTS)
-    xyz, measured, rows, moments = (
-        xyz.take(sample, axis=1),
-        measured.take(sample, axis=1),
-        lasers.rows[sample],
-        moments[sample],
-    )
-    azimuth_steps, stretch = find_turn(measured, rows, moving=bool(motion))
-    few = sample_of(np.arange(len(rows)), CONE_POINTS)
-
-    def adjusted(motion: Motion, terms: slice, change: np.ndarray | float) -> tuple[Motion, np.ndarray]:
-        changed = Motion(motion.time_source, motion.terms.copy())
-        changed.terms[0, terms] += change
-        return changed, changed.deskew(xyz, moments)[0]
-
-    if azimuth_steps and motion:
-        sweep = np.sign(np.median(np.diff(np.arctan2(measured[1], measured[0])[np.lexsort((moments, rows))])))
-        motion, measured = adjusted(motion, YAW, (stretch - 1) * 2 * math.pi * sweep)
-    stepped, turned = None, replace(model, azimuth_steps=azimuth_steps or 1, degrees=360 / (azimuth_steps or 1))
-    if azimuth_steps and not (stepped := with_azimuths(turned, measured, rows, lasers.fit.noise)) and motion:
-        other, measured_so = adjusted(motion, YAW, best_yaw(azimuth_steps, measured[:, few], rows[few], moments[few]))
-        if stepped := with_azimuths(turned, measured_so, rows, lasers.fit.noise):
-            motion, measured = other, measured_so
-    model = stepped or model
-    if step := find_range_step(model, measured, rows):
-        if motion:
-            slide = best_slide(model, rounded_step(step), measured.take(few, axis=1), rows[few], moments[few])
-            motion, measured = adjusted(motion, SLIDE, slide)
-        model = with_ranges(model, step, measured, rows)
-    if not (stepped and model.range_stride):
-        return model, motion, bool(stepped)
-    for _ in range(3 if motion else 0):
-        assert motion
-        model = polished(model, measured, rows)
-        motion = track(model, motion, True, xyz.take(few, axis=1), rows[few], moments[few])
-        measured = motion.deskew(xyz, moments)[0]
-    if (decimals := find_decimals(measured)) and motion:
-        motion = refined(motion, 6, xyz.take(few, axis=1), moments[few], lambda q: grid_errors(decimals, q), 4, 1e-7)
-        measured = motion.deskew(xyz, moments)[0]
-    return replace(polished(model, measured, rows), decimals=decimals), motion, True
-
-
-def _trimmed(model: Calibration, precision: float) -> Calibration:
-    """Drop the bits of the constants that move no point by more than `precision` metres."""
-    lasers = model.lasers.copy()
-    far = 100.0
-    levers = {COS: far, SIN: far, RADIAL: 1, HEIGHT: 1, SIDE: 1, PHASE: far * 2 * math.pi / model.azimuth_steps}
-    for constant, lever in (levers | {OFFSET: model.range_unit}).items():
-        quantum = 2.0 ** math.floor(math.log2(precision / lever))
-        lasers[constant] = np.rint(lasers[constant] / quantum) * quantum + 0.0
-    return replace(model, lasers=lasers)
-
-
-def _first_sensor(cloud: Cloud, returns: np.ndarray) -> Cloud | None:
-    """The points up to where a second sensor's begin, if the first third of them has lasers of its own."""
-    third = slice(len(cloud) // 3)
-    lasers = find_lasers(cloud.subset(third), returns[third]) if returns[third].sum() >= FEWEST_POINTS else None
-    if not lasers or not isinstance(lasers.guess, ByField):
-        return None
-    model, lasers = _by_elevation(lasers, lasers.fit.measured(cloud.subset(third).xyz, lasers.moments)[0])
-    assert lasers.guess
-    rows = Labeller(lasers.guess, lasers.table)(cloud, returns)
-    return cloud.subset(slice(leading_points(model, unmounted(cloud.xyz, model.mount), rows)))
-
-
-def _fit(cloud: Cloud) -> Iterator[tuple[Calibration, EncoderProfile]]:
-    if len(cloud) < FEWEST_POINTS:
-        return
-    returns, origin = returns_of(cloud.xyz), moved_void(cloud.xyz)
-    if origin is not None:
-        returns &= (cloud.xyz != origin[:, None]).any(axis=0)
-    if returns.sum() < FEWEST_POINTS:
-        return
-    lasers, leading = find_lasers(cloud, returns), False
-    unsure = not lasers or (not lasers.guess and lasers.fit.noise > 1e-3)
-    if unsure and any(isinstance(guess, ByField) for guess in guesses(cloud, returns)):
-        first = _first_sensor(cloud, returns)
-        if first and (found := find_lasers(first, returns[: len(first)])):
-            cloud, lasers, leading = first, found, len(first) < len(cloud)
-    if lasers is None:
-        return
-    lasers = merged(lasers, lasers.fit.measured(cloud.xyz, lasers.moments)[0])
-    if origin is not None and not lasers.fit.motion:
-        lasers = mounted_at(lasers, origin)
-    xyz = unmounted(cloud.xyz, lasers.fit.mount)
-    model, lasers = _by_elevation(lasers, lasers.fit.measured(cloud.xyz, lasers.moments)[0])
-    model, motion, on_steps = _with_lattices(model, lasers, xyz)
-    measured = motion.deskew(xyz, lasers.moments)[0] if motion else xyz
-    noise = float(np.quantile(np.abs(locate(model, measured, lasers.rows).vertical_deviations[lasers.rows >= 0]), 0.5))
-    labeller = Labeller(lasers.guess, lasers.table) if lasers.guess else None
-    profile = EncoderProfile(
-        Keying(Key.ORDER),
-        noise,
-        on_steps,
-        motion.time_source if motion else TimeSource.NONE,
-        labeller,
-        lasers.time_field,
-        leading and bool(motion),
-    )
-    rows = nearest_cones(cones_of(model), measured, profile.reach) if profile.reach < 3e-3 else lasers.rows
-    exact = not cloud.bound and cloud.stored == np.float32 and not (motion or model.decimals) and model.mount is None
-    if on_steps and model.range_stride:
-        sample = _on_cones(model, measured, rows, noise, 4 * LATTICE_POINTS)
-        points = measured.take(sample, axis=1)
-        model = from_apex(polished(model, points, rows[sample]))
-    if exact and on_steps and model.range_stride:
-        model = with_recipe(model, points, rows[sample])
-    for ordered, keying in patterns(model, measured, rows, on_steps):
-        coarse = 0 if model.decimals or motion else cloud.bound / 30
-        model = _trimmed(ordered, 2e-10 if exact and noise < 1e-6 else max(noise / 50, coarse, 1e-9))
-        fitted = replace(profile, keying=keying)
-        clocks = (
-            (TimeSource.FIRING_AZIMUTH, TimeSource.FIRING_NUMBER)
-            if fitted.time_source == TimeSource.FIRING_AZIMUTH
-            else (fitted.time_source,)
-        )
-        for time_source in clocks:
-            yield Calibration.unpack(model.pack()), replace(fitted, time_source=time_source)
-
-
-def fit_sensor(cloud: Cloud) -> list[tuple[Calibration, EncoderProfile]]:
-    """Models that may suit the cloud; none if it does not come from a spinning sensor."""
+    A fit that fails costs bytes only, so even a bug in it must not cost the user's data. It does give a warning.
+    """
     try:
         with np.errstate(all="ignore"):
             return list(_fit(cloud))
-    except ArithmeticError, ValueError, IndexError, DamagedError:  # a search that degenerates costs bytes only
-        logging.getLogger("lpcm").debug("the sensor fit gave up", exc_info=True)
-        return []
+    except (NoFit, np.linalg.LinAlgError) as reason:  # a solver that meets a degenerate cloud gives up too
+        logging.getLogger("lpcm").debug("no spinning sensor was found: %s", reason)
+    except MemoryError:
+        raise
+    except Exception as fault:
+        message = f"the sensor fit failed, so these scans take more bytes; please report it: {fault!r}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return []
+
+
+def _fit(whole: Cloud) -> Iterator[Fit]:
+    cloud, lasers = _find_sensor(whole)
+    model, lasers = _first_model(lasers, lasers.measured(cloud.xyz))
+
+    xyz = unmounted(cloud.xyz, model.mount)
+    lattices = find_lattices(model, lasers, xyz)
+    model, motion = lattices.model, lattices.motion
+    measured = motion.deskew(xyz, lasers.times)[0] if motion else xyz
+
+    profile = _first_profile(lattices, lasers, measured, is_leading=len(cloud) < len(whole))
+    rows = nearest_cones(cones_of(model), measured, profile.reach_m) if profile.is_sharp else lasers.rows
+
+    is_as_measured = not (motion or model.decimals) and model.mount is None
+    wants_last_bit = is_as_measured and not cloud.bound and cloud.stored == np.float32
+    if lattices.on_steps and model.range_stride:
+        model = _as_its_driver(model, measured, rows, profile.noise_m, wants_last_bit)
+
+    precision_m = _precision(lattices, profile.noise_m, cloud.bound, wants_last_bit)
+    for ordered, keying in patterns(model, measured, rows, lattices.on_steps):
+        stored = _storable(_trimmed(ordered, precision_m))
+        yield stored, replace(profile, keying=keying)
+        if profile.time_source == TimeSource.FIRING_AZIMUTH:  # the two look alike until the firings are known
+            yield stored, replace(profile, keying=keying, time_source=TimeSource.FIRING_NUMBER)
+
+
+def _find_sensor(cloud: Cloud) -> tuple[Cloud, Lasers]:
+    """The lasers, and the points that they were found in: the cloud, or the first sensor's share of it."""
+    if len(cloud) < FEWEST_POINTS:
+        raise NoFit("the cloud is too small")
+    returns = returns_of(cloud.xyz)
+    origin = moved_origin(cloud.xyz)
+    if origin is not None:
+        returns &= (cloud.xyz != origin[:, None]).any(axis=0)
+    if returns.sum() < FEWEST_POINTS:
+        raise NoFit("too few points have a range")
+
+    lasers = find_lasers(cloud, returns)
+    is_unsure = not lasers or (not lasers.guess and lasers.fit.noise_m > SURE_M)
+    if is_unsure and (first := _first_sensor(cloud, returns)):
+        cloud, lasers = first
+    if lasers is None:
+        raise NoFit("no grouping of the points has sharp cones")
+
+    lasers = merged(lasers, lasers.measured(cloud.xyz))
+    if origin is not None and not lasers.fit.motion:
+        lasers = mounted_at(lasers, origin)
+    return cloud, lasers
+
+
+def _first_sensor(cloud: Cloud, returns: np.ndarray) -> tuple[Cloud, Lasers] | None:
+    """Two sensors may follow each other in one cloud, with the same ring numbers. Then its first third has one."""
+    third = slice(len(cloud) // 3)
+    has_ring_field = any(isinstance(guess, ByField) for guess in guesses(cloud, returns))
+    if not has_ring_field or returns[third].sum() < FEWEST_POINTS:
+        return None
+    start = cloud.subset(third)
+    lasers = find_lasers(start, returns[third])
+    if not lasers or not isinstance(lasers.guess, ByField):
+        return None
+    model, ordered = _first_model(lasers, lasers.measured(start.xyz))
+    rows = Labeller(lasers.guess, ordered.table)(cloud, returns)
+    own = slice(leading_points(model, unmounted(cloud.xyz, model.mount), rows))
+    if returns[own].sum() < FEWEST_POINTS / 2:
+        return None
+    lasers = find_lasers(cloud.subset(own), returns[own])
+    return (cloud.subset(own), lasers) if lasers else None
+
+
+def _first_model(lasers: Lasers, measured: np.ndarray) -> tuple[Calibration, Lasers]:
+    """A model of bare cones from all of the grouped points, and the lasers renumbered from the top down."""
+    sample = laser_sample(lasers.rows, lasers.rows >= 0, LATTICE_POINTS // 2)
+    slopes, intercepts = still_cones(measured.take(sample, axis=1), lasers.rows[sample], lasers.count).cones
+    order = np.argsort(-slopes - intercepts / ORDERING_RADIUS_M)
+    constants = np.zeros((CONSTANTS, lasers.count))
+    constants[COS] = 1 / np.hypot(1, slopes[order])
+    constants[SIN] = slopes[order] * constants[COS]
+    constants[HEIGHT] = intercepts[order]
+    model = Calibration(
+        constants,
+        range_unit=1.0,
+        range_stride=0,
+        azimuth_steps=FREE_AZIMUTH_STEPS,
+        degrees=360 / FREE_AZIMUTH_STEPS,
+        mount=lasers.fit.mount,
+    )
+    return model, lasers.renumbered(np.argsort(order))
+
+
+def _first_profile(lattices: Lattices, lasers: Lasers, measured: np.ndarray, is_leading: bool) -> EncoderProfile:
+    """All but its keying."""
+    off_cones_m = locate(lattices.model, measured, lasers.rows).vertical_deviations[lasers.rows >= 0]
+    return EncoderProfile(
+        keying=Keying(Key.ORDER),
+        noise_m=float(np.quantile(np.abs(off_cones_m), 0.5)),
+        on_steps=lattices.on_steps,
+        time_source=lattices.motion.time_source if lattices.motion else TimeSource.NONE,
+        labeller=Labeller(lasers.guess, lasers.table) if lasers.guess else None,
+        time_field=lasers.time_field,
+        leading=is_leading and bool(lattices.motion),  # a still sensor's cones tell its points by themselves
+    )
+
+
+def _as_its_driver(
+    model: Calibration, measured: np.ndarray, rows: np.ndarray, noise_m: float, wants_last_bit: bool
+) -> Calibration:
+    """Polish on many points, and find the constants and the arithmetic that the driver itself had."""
+    sample = sample_on_cones(model, measured, rows, noise_m, 4 * LATTICE_POINTS)
+    points, rows = measured.take(sample, axis=1), rows[sample]
+    model = from_apex(polished(model, points, rows))
+    return with_float32_rounding(model, points, rows) if wants_last_bit else model
+
+
+def _precision(lattices: Lattices, noise_m: float, bound_m: float, wants_last_bit: bool) -> float:
+    """The metres by which storing the constants may move a point. Decimals and a motion are found from fine ones."""
+    if wants_last_bit and noise_m < 1e-6:
+        return 2e-10
+    within_bound_m = 0 if lattices.model.decimals or lattices.motion else bound_m / 30
+    return max(noise_m / 50, within_bound_m, 1e-9)
+
+
+def _trimmed(model: Calibration, precision_m: float) -> Calibration:
+    """Drop the bits of the constants that move no point by more than the precision, so that they deflate well."""
+    if not math.isfinite(precision_m):
+        raise NoFit("the points' distances from their cones are not finite")
+    metres_a_unit = {
+        COS: FAR_M,
+        SIN: FAR_M,
+        RADIAL: 1,
+        HEIGHT: 1,
+        SIDE: 1,
+        PHASE: FAR_M * 2 * math.pi / model.azimuth_steps,
+        OFFSET: model.range_unit,
+    }
+    lasers = model.lasers.copy()
+    for constant, metres in metres_a_unit.items():
+        quantum = 2.0 ** math.floor(math.log2(precision_m / metres))
+        lasers[constant] = np.rint(lasers[constant] / quantum) * quantum + 0.0  # the sum turns -0 into 0
+    return replace(model, lasers=lasers)
+
+
+def _storable(model: Calibration) -> Calibration:
+    try:
+        return Calibration.unpack(model.pack())
+    except DamagedError as fault:
+        raise NoFit("the model is outside the format's limits") from fault

@@ -1,0 +1,118 @@
+"""Decodes one part, in the numbered steps of spec/beams.md, "A part". `encoder/part.py` mirrors it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from lpcm_core.contracts import Grid, Placement, PlaneSource, Role, narrow
+from lpcm_core.errors import require
+from lpcm_core.kit.moving import at_cells, gathered, posed
+
+from .calibration import PHASE, Calibration
+from .casting import Cells, cast
+from .decimals import read_rounding
+from .head import Head, PartFlag, read_head
+from .motion import Motion, TimeSource, azimuth_turns, firing_sweep_times
+from .no_returns import NoReturnFill, fill_no_returns, read_signs
+from .order import read_order
+from .surface import Surface
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """What a part's streams hold, up to its rounding."""
+
+    head: Head
+    integers: Cells  # the head's, with the deviations
+    occupied: np.ndarray  # (layers, rows, columns) bool: the cells that have a point, with a range or without
+    cells: np.ndarray  # (N,) int32: each point's flat cell
+    ranges: np.ndarray  # (layers, rows, columns) int32
+
+
+def read_part(planes: PlaneSource, model: Calibration, count: int) -> Placement:
+    """Read the streams of `count` points, and place them."""
+    head = read_head(planes, model, count)  # steps 1 to 3
+    mask = head.integers.mask
+    occupied = np.ones(mask.shape, bool) if head.no_return_fill else mask
+    require(np.count_nonzero(occupied) == count, "a mask does not have a cell for each point")
+
+    cells = read_order(planes, model, occupied)  # step 4
+    ranges = planes.ranges(grid_of(model, head.integers))  # step 5
+    part = Part(head, _read_deviations(planes, head), occupied, cells, ranges)
+
+    with np.errstate(all="ignore"):
+        measured = cast_points(model, part)  # step 6
+        signs = read_signs(planes) if head.no_return_fill else 0  # step 7
+        if PartFlag.ROUNDED in head.flags:
+            read_rounding(planes, measured, model.decimals)  # step 8
+        return place_points(model, part, measured, signs)  # steps 9 to 11
+
+
+def grid_of(model: Calibration, integers: Cells) -> Grid:
+    """The part as predictors and coders see it."""
+    return Grid(integers.mask, integers.stride * model.range_unit, Surface(model, integers))
+
+
+def cast_points(model: Calibration, part: Part) -> np.ndarray:
+    """(3, N) metres: the points as the sensor measured them, in its own frame and in point order."""
+    return gathered(cast(model, part.integers, part.ranges), part.cells)
+
+
+def place_points(model: Calibration, part: Part, measured: np.ndarray, signs: int) -> Placement:
+    """Take the (3, N) `measured` points to the cloud's frame. This may overwrite them."""
+    motion, fill = part.head.motion, part.head.no_return_fill
+    xyz = measured
+    if motion:
+        xyz = motion.applied(xyz, _sweep_times(model, part, motion, measured))
+    if model.mount is not None:
+        xyz = posed(xyz, model.mount)
+    if fill in (NoReturnFill.ZERO, NoReturnFill.NAN):
+        has_range = at_cells(part.integers.mask, part.cells)
+        fill_no_returns(xyz, measured, has_range, fill, signs)
+    return Placement(
+        cells=part.cells,
+        xyz=xyz,
+        occupied=part.occupied,
+        grid=grid_of(model, part.integers),
+        ranges=part.ranges,
+        azimuths=partial(_cell_azimuths, model, part.integers),
+        staggers=model.staggers,
+    )
+
+
+def _read_deviations(planes: PlaneSource, head: Head) -> Cells:
+    """The head's integers, with those planes of deviations that its flags announce."""
+
+    def read_if(flag: PartFlag) -> np.ndarray | None:
+        if flag not in head.flags:
+            return None
+        return narrow(planes.image(Role.DEPARTURE, head.integers.mask, centred=True))
+
+    azimuth = read_if(PartFlag.AZIMUTH_DEVIATIONS)
+    lateral = read_if(PartFlag.LATERAL_DEVIATIONS)
+    vertical = read_if(PartFlag.VERTICAL_DEVIATIONS)
+    return replace(head.integers, azimuth_deviations=azimuth, lateral_deviations=lateral, vertical_deviations=vertical)
+
+
+def _sweep_times(model: Calibration, part: Part, motion: Motion, measured: np.ndarray) -> np.ndarray:
+    """(N,): when each point was measured, in sweeps."""
+    if motion.time_source == TimeSource.POINT_AZIMUTH:
+        return azimuth_turns(measured)
+    # Echoes share their ray's time, so the cells of later layers wrap onto a (rows, columns) plane.
+    firings = part.integers.firings
+    if motion.ticks is None:
+        by_firing = firing_sweep_times(motion.time_source, firings, model.azimuth_steps)
+        return model.by_row(by_firing).take(part.cells, mode="wrap")
+    firing_ticks, row_ticks = np.split(motion.ticks.astype(np.int64), [len(firings)])
+    cell_ticks = model.by_row(firing_ticks) + row_ticks[:, None]
+    return cell_ticks.take(part.cells, mode="wrap") * motion.tick
+
+
+def _cell_azimuths(model: Calibration, integers: Cells) -> np.ndarray:
+    """(layers, rows, columns): each cell's azimuth in whole steps, from which a field may be predicted."""
+    whole_phases = np.floor(model.lasers[PHASE] + 0.5).astype(np.int64)[:, None]
+    deviations = (
+        np.zeros(integers.mask.shape, np.int32) if integers.azimuth_deviations is None else integers.azimuth_deviations
+    )
+    return (model.by_row(integers.firings) + whole_phases + deviations) % model.azimuth_steps
