@@ -29,12 +29,11 @@ class ResourceIds:
         self._ids: dict[Resource, int] = {}
         self._resources: list[Resource] = []
 
-    def register(self, resources: Sequence[Resource]) -> dict[Resource, int]:
-        for resource in resources:
-            if resource not in self._ids:
-                self._ids[resource] = len(self._resources)
-                self._resources.append(resource)
-        return {resource: self._ids[resource] for resource in resources}
+    def of(self, resource: Resource) -> int:
+        if resource not in self._ids:
+            self._ids[resource] = len(self._resources)
+            self._resources.append(resource)
+        return self._ids[resource]
 
     def record(self, id: int) -> bytes:
         return resource_record(id, self._resources[id])
@@ -158,7 +157,8 @@ class TrackPlanner:
     def _job(self, scans: Sequence[PendingScan], sensor: Sensor, settings: Settings) -> GopJob:
         layouts = [stage.layout for stage in sensor.stages]
         plugins = [plugin.stored for plugin in (settings.coder, *settings.intra, *settings.inter, *layouts)]
-        ids = self._ids.register([self.stored, sensor.schema, self._template, *plugins])
+        resources: list[Resource] = [self.stored, sensor.schema, self._template, *plugins]
+        ids = {resource: self._ids.of(resource) for resource in resources}
         return GopJob(scans, self._planned, self.stored, self._template, sensor, settings, ids)
 
 

@@ -1,52 +1,56 @@
 """The built-in plugins. They register as any package's do, through the entry-point group `lpcm`."""
 
-from lpcm_core.registry import Plugin, hookimpl
+from typing import Any
 
-_HERE = "lpcm_plugins"
+from lpcm_core.registry import Kind, Plugin, hookimpl
+
+
+def _plugin(kind: Kind, id: str, factory: str, summary: str, **details: Any) -> Plugin:
+    """`factory` lies in the package of its kind, and is imported only when the plugin is used."""
+    return Plugin(kind, id, f"{__name__}.{kind}s.{factory}", summary, **details)
 
 
 @hookimpl
 def lpcm_plugins() -> list[Plugin]:
     return [
-        Plugin("format", "bin", f"{_HERE}.formats.bin:Bin", "KITTI, nuScenes and other bare records", 1, (".bin",)),
-        Plugin("format", "npy", f"{_HERE}.formats.npy:Npy", "NumPy arrays", 1, (".npy",)),
-        Plugin("format", "pcd", f"{_HERE}.formats.pcd:Pcd", "PCD: ascii, binary, compressed", 1, (".pcd",)),
-        Plugin("format", "ply", f"{_HERE}.formats.ply:Ply", "PLY: ascii and binary", 1, (".ply",)),
-        Plugin("format", "las", f"{_HERE}.formats.las:Las", "LAS and LAZ, 1.2 to 1.4", 1, (".las", ".laz")),
-        Plugin(
-            "format", "bag", f"{_HERE}.formats.bags.ros1:Ros1", "ROS 1 bags", 1, (".bag",), also_reads=(".bag.active",)
-        ),
-        Plugin(
+        _plugin("format", "bin", "bin:Bin", "KITTI, nuScenes and other bare records", suffixes=(".bin",)),
+        _plugin("format", "npy", "npy:Npy", "NumPy arrays", suffixes=(".npy",)),
+        _plugin("format", "pcd", "pcd:Pcd", "PCD: ascii, binary, compressed", suffixes=(".pcd",)),
+        _plugin("format", "ply", "ply:Ply", "PLY: ascii and binary", suffixes=(".ply",)),
+        _plugin("format", "las", "las:Las", "LAS and LAZ, 1.2 to 1.4", suffixes=(".las", ".laz")),
+        _plugin("format", "bag", "bags.ros1:Ros1", "ROS 1 bags", suffixes=(".bag",), also_reads=(".bag.active",)),
+        _plugin(
             "format",
             "mcap",
-            f"{_HERE}.formats.bags.mcap:Mcap",
+            "bags.mcap:Mcap",
             "MCAP, bare or of a ROS 2 bag",
-            1,
-            (".mcap",),
+            suffixes=(".mcap",),
             also_reads=(".mcap.zstd",),
         ),
-        Plugin(
+        _plugin(
             "format",
             "db3",
-            f"{_HERE}.formats.bags.sqlite:Sqlite",
+            "bags.sqlite:Sqlite",
             "ROS 2 bags in SQLite",
-            1,
-            (".db3",),
+            suffixes=(".db3",),
             also_reads=(".db3.zstd",),
             companions=("-wal", "-shm", "-journal"),
+            exports_as="mcap",  # as ROS 2 itself now does
         ),
-        Plugin("layout", "beams", f"{_HERE}.layouts.beams.layout:Beams", "a spinning sensor's lasers and firings"),
-        Plugin("layout", "sequence", f"{_HERE}.layouts.sequence.layout:Sequence", "any cloud, along its order"),
-        Plugin("predictor", "plane-sphere", f"{_HERE}.predictors.plane_sphere:PlaneSphere", "intra: fitted surfaces"),
-        Plugin("predictor", "pose-warp", f"{_HERE}.predictors.pose_warp:PoseWarp", "inter: neighbours, moved"),
-        Plugin("predictor", "voxel-flow", f"{_HERE}.predictors.voxel_flow:VoxelFlow", "inter: a learned blend of them"),
-        Plugin(
-            "coder", "neural", f"{_HERE}.coders.neural.coder:Neural", "rANS with a learned distribution for each value"
-        ),
-        Plugin("coder", "rans", f"{_HERE}.coders.rans.coder:Rans", "rANS with a table for each context"),
-        Plugin("coder", "ppmd", f"{_HERE}.coders.compressors:Ppmd", "PPMd variant I (order, memory_mb, gap)"),
-        Plugin("coder", "zstd", f"{_HERE}.coders.compressors:Zstd", "Zstandard (level)"),
-        Plugin("coder", "lz4", f"{_HERE}.coders.compressors:Lz4", "LZ4 (level)"),
-        Plugin("coder", "deflate", f"{_HERE}.coders.compressors:Deflate", "Deflate (level)"),
-        Plugin("coder", "brotli", f"{_HERE}.coders.compressors:Brotli", "Brotli (level)"),
+        _plugin("dataset", "kitti", "kitti:Kitti", "stamps, camera poses and oxts records"),
+        _plugin("dataset", "semantickitti", "semantickitti:SemanticKitti", "labels"),
+        _plugin("dataset", "nuscenes", "nuscenes:NuScenes", "the ending of its scans' names"),
+        _plugin("dataset", "argoverse", "argoverse:Argoverse", "poses"),
+        _plugin("layout", "beams", "beams.layout:Beams", "a spinning sensor's lasers and firings"),
+        _plugin("layout", "sequence", "sequence.layout:Sequence", "any cloud, along its order"),
+        _plugin("predictor", "plane-sphere", "plane_sphere:PlaneSphere", "intra: fitted surfaces"),
+        _plugin("predictor", "pose-warp", "pose_warp:PoseWarp", "inter: neighbours, moved"),
+        _plugin("predictor", "voxel-flow", "voxel_flow:VoxelFlow", "inter: a learned blend of them"),
+        _plugin("coder", "neural", "neural.coder:Neural", "rANS with a learned distribution for each value"),
+        _plugin("coder", "rans", "rans.coder:Rans", "rANS with a table for each context"),
+        _plugin("coder", "ppmd", "compressors:Ppmd", "PPMd variant I (order, memory_mb, gap)"),
+        _plugin("coder", "zstd", "compressors:Zstd", "Zstandard (level)"),
+        _plugin("coder", "lz4", "compressors:Lz4", "LZ4 (level)"),
+        _plugin("coder", "deflate", "compressors:Deflate", "Deflate (level)"),
+        _plugin("coder", "brotli", "compressors:Brotli", "Brotli (level)"),
     ]

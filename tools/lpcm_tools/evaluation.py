@@ -1,4 +1,8 @@
-"""How far one set of points lies from another."""
+"""How far one set of points lies from another.
+
+D1 is each point's distance to the nearest of the other cloud, and D2 that distance along the original's normal. Their
+PSNRs are MPEG's: of the worse direction, with a peak for each of three axes.
+"""
 
 import itertools
 import math
@@ -13,7 +17,8 @@ from lpcm_core.errors import LpcmError
 from .files.inputs import read_scans
 
 NEIGHBOURS = 12  # that a normal is fitted to
-ENTROPY_POINTS, KERNEL_REACH = 2000, 5  # the centres sampled in a cloud, and the widths beyond which a pair is nothing
+ENTROPY_POINTS = 2000  # the centres sampled in a cloud
+KERNEL_REACH = 5  # widths, beyond which a pair adds nothing
 
 
 @dataclass(frozen=True)
@@ -51,31 +56,118 @@ def _distinct(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def nearest_distances(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From each point of one cloud to the other cloud, both ways."""
-    return _tree(_distinct(second)[0]).query(first)[0], _tree(_distinct(first)[0]).query(second)[0]
+
+    def distances(points: np.ndarray, cloud: np.ndarray) -> np.ndarray:
+        places, _ = _distinct(cloud)
+        return _tree(places).query(points)[0]
+
+    return distances(first, second), distances(second, first)
 
 
 def renyi_entropy(xyz: np.ndarray, kernel: float) -> float:
-    """-log of the integral of the squared density, with a Gaussian of standard deviation `kernel` on each point."""
-    chosen = xyz[:: -(-len(xyz) // ENTROPY_POINTS)]
-    (places, counts), (centres, shares), width = _distinct(xyz), _distinct(chosen), math.sqrt(2) * kernel
+    """-log of the integral of the squared density, with a Gaussian of standard deviation `kernel` on each point.
+
+    That integral is the mean, over all pairs of points, of a Gaussian of their distance that is sqrt(2) times as wide.
+    """
+    sample = xyz[:: math.ceil(len(xyz) / ENTROPY_POINTS)]
+    places, place_counts = _distinct(xyz)
+    centres, centre_counts = _distinct(sample)
+    width = math.sqrt(2) * kernel
     pairs = _tree(centres).sparse_distance_matrix(_tree(places), KERNEL_REACH * width, output_type="ndarray")
-    total = (shares[pairs["i"]] * counts[pairs["j"]] * np.exp(-0.5 * (pairs["v"] / width) ** 2)).sum()
-    return -math.log(total / (len(chosen) * len(xyz) * (2 * math.pi * width**2) ** 1.5))
+    weights = centre_counts[pairs["i"]] * place_counts[pairs["j"]]
+    total = (weights * np.exp(-0.5 * (pairs["v"] / width) ** 2)).sum()
+    return -math.log(total / (len(sample) * len(xyz) * (2 * math.pi * width**2) ** 1.5))
+
+
+def _normals(xyz: np.ndarray, tree: Any) -> np.ndarray:
+    """At each point, the direction in which its neighbours spread least."""
+    _, neighbours = tree.query(xyz, range(1, min(NEIGHBOURS, len(xyz)) + 1), workers=-1)
+    around = xyz[neighbours]
+    around -= around.mean(axis=1, keepdims=True)
+    return np.linalg.eigh(around.swapaxes(1, 2) @ around).eigenvectors[:, :, 0]
 
 
 def _gaps(original: np.ndarray, decoded: np.ndarray) -> list[np.ndarray]:
-    """For the original and for the decoded cloud, (2, N): each point's distance to the other, and along the normal."""
+    """For the original and for the decoded cloud, (2, N): each point's D1 and D2."""
     if np.array_equal(original, decoded):
         return [np.zeros((2, len(original)))] * 2
-    (original, counts), (decoded, decoded_counts) = _distinct(original), _distinct(decoded)
+    original, original_counts = _distinct(original)
+    decoded, decoded_counts = _distinct(decoded)
     tree = _tree(original)
-    around = original[tree.query(original, range(1, min(NEIGHBOURS, len(original)) + 1), workers=-1)[1]]
-    around -= around.mean(axis=1, keepdims=True)
-    normals = np.linalg.eigh(around.swapaxes(1, 2) @ around)[1][:, :, 0]
-    (there, found), (back, nearest) = _tree(decoded).query(original, workers=-1), tree.query(decoded, workers=-1)
-    along = ((decoded[found] - original) * normals).sum(axis=1)
-    along_back = ((decoded - original[nearest]) * normals[nearest]).sum(axis=1)
-    return [np.repeat([there, along], counts, axis=1), np.repeat([back, along_back], decoded_counts, axis=1)]
+    normals = _normals(original, tree)
+
+    to_decoded, nearest = _tree(decoded).query(original, workers=-1)
+    along = ((decoded[nearest] - original) * normals).sum(axis=1)
+    of_original = np.repeat([to_decoded, along], original_counts, axis=1)
+
+    to_original, nearest = tree.query(decoded, workers=-1)
+    along = ((decoded - original[nearest]) * normals[nearest]).sum(axis=1)
+    return [of_original, np.repeat([to_original, along], decoded_counts, axis=1)]
+
+
+class _Totals:
+    """Sums over the scans so far. An array's first axis is the original, then the decoded."""
+
+    def __init__(self, kernel: float) -> None:
+        self.scans = 0
+        self._kernel = kernel
+        self._points = np.zeros(2, int)
+        self._finite = np.zeros(2)
+        self._distances = np.zeros(2)
+        self._squared_gaps = np.zeros((2, 2))  # then D1 and D2
+        self._farthest = 0.0
+        self._diagonal = 0.0
+        self._are_paired = True  # every scan has as many points as its original
+        self._largest_move = 0.0
+        self._squared_moves = 0.0
+        self._entropies: list[list[float]] = []
+
+    def add(self, original: np.ndarray, decoded: np.ndarray) -> None:
+        self._points += [len(original), len(decoded)]
+        before, after = (xyz[np.isfinite(xyz).all(axis=1)] for xyz in (original, decoded))
+        if bool(len(before)) != bool(len(after)):
+            raise LpcmError(f"scan {self.scans} has points on one side only")
+        self.scans += 1
+        if not len(before):
+            return
+        self._are_paired &= len(before) == len(after)
+        if self._are_paired:
+            moves = np.linalg.norm(before - after, axis=1)
+            self._largest_move = max(self._largest_move, float(moves.max()))
+            self._squared_moves += moves @ moves
+        for side, (d1, d2) in enumerate(_gaps(before, after)):
+            self._finite[side] += len(d1)
+            self._distances[side] += d1.sum()
+            self._squared_gaps[side] += [d1 @ d1, d2 @ d2]
+            self._farthest = max(self._farthest, float(d1.max()))
+        self._diagonal = max(self._diagonal, float(np.linalg.norm(np.ptp(before, axis=0))))
+        self._entropies.append([renyi_entropy(xyz, self._kernel) for xyz in (before, after)])
+
+    def evaluation(self, peak: float | None) -> Evaluation:
+        if not self._entropies:
+            raise LpcmError("there are no points to compare")
+        peak = peak or self._diagonal
+        d1_error, d2_error = (self._squared_gaps / self._finite[:, None]).max(axis=0)
+        original_entropy, decoded_entropy = np.mean(self._entropies, axis=0).tolist()
+        return Evaluation(
+            scans=self.scans,
+            original_points=int(self._points[0]),
+            decoded_points=int(self._points[1]),
+            max_error=self._largest_move if self._are_paired else None,
+            rms_error=math.sqrt(self._squared_moves / self._finite[0]) if self._are_paired else None,
+            max_nearest=self._farthest,
+            symmetric_nearest=float((self._distances / self._finite).mean()),
+            peak=peak,
+            d1_psnr_db=_psnr_db(peak, d1_error),
+            d2_psnr_db=_psnr_db(peak, d2_error),
+            kernel=self._kernel,
+            original_entropy=original_entropy,
+            decoded_entropy=decoded_entropy,
+        )
+
+
+def _psnr_db(peak: float, mean_squared_error: float) -> float | None:
+    return 10 * math.log10(3 * peak**2 / mean_squared_error) if mean_squared_error and peak else None
 
 
 def evaluate(
@@ -87,49 +179,10 @@ def evaluate(
     track: str | None = None,
 ) -> Evaluation:
     """Compare two inputs scan by scan. `peak` is by default the largest diagonal of an original scan's box."""
-    counts, finite, squares, nearest = np.zeros(2, int), np.zeros(2), np.zeros((2, 2)), np.zeros(2)
-    scans, diagonal, farthest, entropies, moves = 0, 0.0, 0.0, [], []
-    for pair in itertools.zip_longest(read_scans(original, track, "none"), read_scans(decoded, track, "none")):
-        if None in pair:
-            raise LpcmError(
-                f"{original if pair[0] is None else decoded} has only {scans} scans, and the other has more"
-            )
-        clouds, scans = [scan.xyz() for scan in pair], scans + 1
-        counts += [len(xyz) for xyz in clouds]
-        before, after = (xyz[np.isfinite(xyz).all(axis=1)] for xyz in clouds)
-        if bool(len(before)) != bool(len(after)):
-            raise LpcmError(f"scan {scans - 1} has points on one side only")
-        if len(before):
-            errors = np.linalg.norm(before - after, axis=1) if len(before) == len(after) else np.array([np.nan])
-            moves.append((errors.max(), errors @ errors))
-            ways = _gaps(before, after)
-            finite += [len(before), len(after)]
-            squares += [[gaps @ gaps for gaps in way] for way in ways]
-            nearest += [distances.sum() for distances, _ in ways]
-            farthest = max(farthest, *(float(distances.max()) for distances, _ in ways))
-            diagonal = max(diagonal, float(np.linalg.norm(np.ptp(before, axis=0))))
-            entropies.append([renyi_entropy(xyz, kernel) for xyz in (before, after)])
-    if not entropies:
-        raise LpcmError("there are no points to compare")
-    peak = peak or diagonal
-    d1, d2 = (
-        10 * math.log10(3 * peak**2 / error) if error and peak else None
-        for error in (squares / finite[:, None]).max(axis=0)
-    )
-    largest, total = np.max(moves, axis=0)[0], np.sum(moves, axis=0)[1]
-    paired = not np.isnan(total)
-    return Evaluation(
-        scans=scans,
-        original_points=int(counts[0]),
-        decoded_points=int(counts[1]),
-        max_error=float(largest) if paired else None,
-        rms_error=math.sqrt(total / finite[0]) if paired else None,
-        max_nearest=farthest,
-        symmetric_nearest=float((nearest / finite).mean()),
-        peak=peak,
-        d1_psnr_db=d1,
-        d2_psnr_db=d2,
-        kernel=kernel,
-        original_entropy=float(np.mean(entropies, axis=0)[0]),
-        decoded_entropy=float(np.mean(entropies, axis=0)[1]),
-    )
+    totals = _Totals(kernel)
+    for before, after in itertools.zip_longest(read_scans(original, track, "none"), read_scans(decoded, track, "none")):
+        if before is None or after is None:
+            shorter = original if before is None else decoded
+            raise LpcmError(f"{shorter} has only {totals.scans} scans, and the other has more")
+        totals.add(before.xyz(), after.xyz())
+    return totals.evaluation(peak)

@@ -4,52 +4,68 @@ import functools
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lpcm_core.container.frames import Frame
-from lpcm_core.contracts import Context, Placement
+from lpcm_core.contracts import Context, Grid, Placement, Role
 from lpcm_core.pipeline.gop import GopDecoder
+from lpcm_core.pipeline.members import Members
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
 from lpcm_core.writer import Writer
 
 
+class SeenRanges(NamedTuple):
+    """The first layer of a part's ranges."""
+
+    ranges: np.ndarray
+    context: Context
+    grid: Grid
+
+
 @dataclass(eq=False)
 class Seen:
-    """All that the decoding of one frame brings to light."""
+    """All that the decoding of one frame brings to light. It is the decoder's watcher."""
 
     frame: Frame
     planes: list[tuple[np.ndarray, Context]] = field(default_factory=list)
-    parts: list[tuple[np.ndarray | slice, Placement]] = field(default_factory=list)  # with the points that each holds
-    scan: Scan = field(init=False)
+    parts: list[tuple[Members, Placement]] = field(default_factory=list)
 
     def plane(self, values: np.ndarray, context: Context) -> None:
         self.planes.append((values, context))
 
-    def part(self, members: np.ndarray | slice, placement: Placement) -> None:
+    def part(self, members: Members, placement: Placement) -> None:
         self.parts.append((members, placement))
 
-    def watched(self, decoder: GopDecoder) -> Seen:
-        self.scan = decoder.scan(self.frame, watcher=self)
-        return self
+    def range_image(self) -> SeenRanges | None:
+        """That of the first part with rays."""
+        for plane, context in self.planes:
+            if context.role == Role.RANGE and context.grid and context.grid.rays:
+                return SeenRanges(plane, context, context.grid)
+        return None
 
 
 def seen_scans(reader: Reader, numbers: Iterable[int]) -> Iterator[Seen]:
-    archive, decoders = reader.archive, {}
+    archive = reader.archive
+    decoder_of = functools.lru_cache(maxsize=1)(
+        lambda gop: GopDecoder(functools.partial(archive.frame, gop), archive.resource)
+    )
     for number in numbers:
         gop, position = reader.place(number)
-        if gop not in decoders:
-            decoders = {gop: GopDecoder(functools.partial(archive.frame, gop), archive.resource)}
-        yield Seen(archive.frame(gop, position)).watched(decoders[gop])
+        seen = Seen(archive.frame(gop, position))
+        decoder_of(gop).scan(seen.frame, watcher=seen)
+        yield seen
 
 
 def as_coded(scans: Iterable[Scan], **options: Any) -> Iterator[Seen]:
     """Encode scans in memory with `Writer`'s options, and watch them being decoded."""
-    with Writer(file := io.BytesIO(), **options) as writer:
+    file = io.BytesIO()
+    with Writer(file, **options) as writer:
         for scan in scans:
             writer.write_scan(scan)
-    for track in Reader(io.BytesIO(blob := file.getvalue())).tracks:
-        with Reader(io.BytesIO(blob), track=track.name) as reader:
+    with Reader(io.BytesIO(file.getvalue())) as whole:
+        for track in whole.tracks:
+            reader = whole.of_track(track.name)
             yield from seen_scans(reader, range(len(reader)))

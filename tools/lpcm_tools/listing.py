@@ -72,7 +72,7 @@ def _without_entries(reader: Reader, covered_tracks: set[str]) -> Iterator[Liste
     for track in reader.tracks:
         if track.name in covered_tracks:
             continue
-        if ":" not in track.format:
+        if not track.is_recorded:
             yield from (ListedPath(name, None, False) for name in reader.of_track(track.name).names if name)
         elif not has_recordings:  # only its scans were stored, so it comes back as a new recording
             yield ListedPath(str(Output.of(track, None).recording_name), None, False)

@@ -1,4 +1,7 @@
-"""Scan-to-map LiDAR odometry, for scans that come with no poses."""
+"""Scan-to-map LiDAR odometry, for scans that come with no poses.
+
+Each scan is aligned by generalised ICP with a voxel map of the latest ones, starting from a constant velocity.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,7 +15,8 @@ from lpcm_plugins.predictors.registration import rough_poses, usable
 
 from .storing.items import TrackEnd
 
-POINTS, VOXEL_M, MAP_VOXEL_M = 40_000, 0.25, 1.0
+POINTS = 40_000  # of each scan
+VOXEL_M, MAP_VOXEL_M = 0.25, 1.0
 FEWEST_POINTS = 100
 
 
@@ -22,7 +26,8 @@ class Odometry:
     def __init__(self) -> None:
         self._map = small_gicp.GaussianVoxelMap(MAP_VOXEL_M)
         self._map.set_lru(horizon=50, clear_cycle=10)
-        self._pose, self._step = np.eye(4), np.eye(4)
+        self._pose = np.eye(4)
+        self._step = np.eye(4)  # from the scan before to the latest
         self._first: np.ndarray | None = None
         self._count = 0
 
@@ -35,11 +40,13 @@ class Odometry:
         if self._first is None:
             self._first = points
         else:
-            step = rough_poses([self._first, points])[1] if self._count == 1 else self._step
+            has_speed = self._count > 1
+            step = self._step if has_speed else rough_poses([self._first, points])[1]
             pose = small_gicp.align(self._map, cloud, self._pose @ step).T_target_source
             if not np.isfinite(pose).all():
                 return None
-            self._pose, self._step = checked_pose(pose), np.linalg.inv(self._pose) @ pose
+            self._step = np.linalg.inv(self._pose) @ pose
+            self._pose = checked_pose(pose)
         self._map.insert(cloud, self._pose)
         self._count += 1
         return self._pose

@@ -1,4 +1,8 @@
-"""Saves what is whole in a cut or damaged file."""
+"""Saves what is whole in a cut or damaged file.
+
+A first pass over its records finds the resources, since one may survive only in a copy that lies after its frames. The
+second decodes each frame, to be sure of it, and copies its bytes into a new file with new tables.
+"""
 
 import io
 from collections import Counter
@@ -16,12 +20,13 @@ from lpcm_core.container.chunks import Piece, chunk_record, read_chunk
 from lpcm_core.container.frames import Frame, frame_record, parse_frame
 from lpcm_core.container.framing import FOOTER_BYTES, Gap, ReadAt, Record, check_version, salvage
 from lpcm_core.container.records import Type
-from lpcm_core.container.resources import Resource, StoredTrack, parse_resource, resource_record
+from lpcm_core.container.resources import Resource, StoredTrack, parse_resource
 from lpcm_core.container.tables import Index
 from lpcm_core.errors import DamagedError, LpcmError
 from lpcm_core.originals.catalogue import RECOVERED, is_catalogue
 from lpcm_core.pipeline.boxes import union, world_box
 from lpcm_core.pipeline.gop import GopDecoder
+from lpcm_core.pipeline.planner import ResourceIds
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
 from lpcm_core.storage import Source
@@ -31,6 +36,7 @@ from .files.staging import staged_file
 from .progress import Advance, Progress, silent
 
 LOST_CATALOGUE = "(the times and hashes of some files)"
+MOST_LISTED = 1 << 24  # lost scans of a track; a damaged file may claim any number
 
 
 @dataclass
@@ -47,75 +53,71 @@ class Recovery:
 
 
 class _Rebuilder:
+    """Writes the new file. Tracks are known by their ids in the old one, and scans by their numbers there."""
+
     def __init__(self, write: Callable[[bytes], object], resources: Mapping[int, Resource]) -> None:
-        self.assembler, self._resources = Assembler(write), resources
-        self._ids: dict[Resource, int] = {}
-        self._renumbered: dict[int, Resource] = {}
-        self.saved: dict[int, set[int]] = {}  # old numbers, by old track id
-        self.seen: Counter[int] = Counter()
-        self.attached: dict[str, int] = {}
-        self.broken: set[str] = set()
+        self.assembler = Assembler(write)
+        self.saved: dict[int, set[int]] = {}  # by track
+        self.known_scans: Counter[int] = Counter()  # how many each track had, at the least
+        self.attached: dict[str, int] = {}  # the bytes so far of each attachment
+        self.broken: set[str] = set()  # attachments
+        self._resources = resources
+        self._ids = ResourceIds()
 
     def add_gop(self, frames: Mapping[int, Frame]) -> None:
-        first, scans = next(iter(frames.values())), {}
-        self.seen[first.track] = max(self.seen[first.track], first.gop_first + first.gop_size)
+        """`frames` are those of one GOP that are whole, by position."""
+        first = next(iter(frames.values()))
+        track = first.track
+        self.known_scans[track] = max(self.known_scans[track], first.gop_first + first.gop_size)
+        saved = self.saved.setdefault(track, set())
         decoder = GopDecoder(frames.__getitem__, self._resources.__getitem__)
-        saved = self.saved.setdefault(first.track, set())
+        scans = {}
         for position, frame in frames.items():
             with suppress(DamagedError):
                 if frame.number not in saved:
                     scans[position] = decoder.scan(frame)
+
         if len(scans) == first.gop_size:
-            self._adopt(list(frames.values()), self._resources, first.track, scans)
+            self._adopt(track, list(frames.values()), self._resources, scans.values())
+            saved.update(frame.number for frame in frames.values())
             return
         for position, scan in sorted(scans.items()):  # each becomes a GOP of its own
-            frame, resources = (
-                _coded_alone(scan) if frames[position].references else (frames[position], self._resources)
-            )
-            self._adopt(
-                [replace(frame, gop_size=1, position=0)], resources, first.track, {position: scan}, first.gop_first
-            )
+            frame, resources = frames[position], self._resources
+            if frame.references:
+                frame, resources = _coded_alone(scan)
+            self._adopt(track, [replace(frame, gop_size=1, position=0)], resources, [scan])
+            saved.add(frames[position].number)
 
-    def _adopt(
-        self,
-        frames: list[Frame],
-        resources: Mapping[int, Resource],
-        track: int,
-        scans: Mapping[int, Scan],
-        start: int | None = None,
-    ) -> None:
-        def id_of(resource: Resource) -> int:
-            id = self._ids.setdefault(resource, len(self._ids))
-            self._renumbered[id] = resource
-            return id
-
+    def _adopt(self, track: int, frames: list[Frame], resources: Mapping[int, Resource], scans: Iterable[Scan]) -> None:
+        """Write frames as the next GOP of a track, with new ids for their `resources`."""
         stored = self._resources[track]
         assert isinstance(stored, StoredTrack)
+
+        def new_id(old_id: int) -> int:
+            return self._ids.of(resources[old_id])
+
         copies = [
             replace(
                 frame,
-                track=id_of(stored),
+                track=self._ids.of(stored),
                 gop_first=len(self.saved[track]),
-                schema=id_of(resources[frame.schema]),
-                coder=id_of(resources[frame.coder]),
-                predictors=tuple(id_of(resources[id]) for id in frame.predictors),
-                source=frame.source and replace(frame.source, template=id_of(resources[frame.source.template])),
-                parts=tuple(replace(part, layout=id_of(resources[part.layout])) for part in frame.parts),
+                schema=new_id(frame.schema),
+                coder=new_id(frame.coder),
+                predictors=tuple(map(new_id, frame.predictors)),
+                source=frame.source and replace(frame.source, template=new_id(frame.source.template)),
+                parts=tuple(replace(part, layout=new_id(part.layout)) for part in frame.parts),
             )
             for frame in frames
         ]
-        box = union(
-            world_box((scan.xyz() - scan.track.offset).T.copy(), scan, stored.max_error) for scan in scans.values()
-        )
-        gop = CodedGop(copies, [frame_record(frame) for frame in copies], box)
-        self.assembler.add_gop(gop, lambda id: resource_record(id, self._renumbered[id]))
-        self.saved[track] |= {(frames[0].gop_first if start is None else start) + position for position in scans}
+        box = union(_box_of(scan, stored.max_error) for scan in scans)
+        self.assembler.add_gop(CodedGop(copies, [frame_record(frame) for frame in copies], box), self._ids.record)
 
     @property
     def has_catalogue(self) -> bool:
         return any(map(is_catalogue, self.attached))
 
     def add_chunk(self, record: Record) -> None:
+        """Keep the pieces that follow on from what their attachments already have."""
         kept = []
         for piece, data in read_chunk(record):
             if piece.start == self.attached.get(piece.path, 0):
@@ -127,9 +129,14 @@ class _Rebuilder:
         self.assembler.add_chunk(pieces, chunk_record(pieces, b"".join(data for _, data in kept)))
 
 
+def _box_of(scan: Scan, margin_m: float) -> np.ndarray:
+    return world_box((scan.xyz() - scan.track.offset).T.copy(), scan, margin_m)
+
+
 def _coded_alone(scan: Scan) -> tuple[Frame, Mapping[int, Resource]]:
     """A scan as a lossless I-frame, since the frames it was predicted from change their places."""
-    with Writer(file := io.BytesIO(), workers=1) as writer:
+    file = io.BytesIO()
+    with Writer(file, workers=1) as writer:
         writer.write_scan(scan)
     with Reader(io.BytesIO(file.getvalue())) as reader:
         frame = reader.archive.frame(0, 0)
@@ -148,7 +155,7 @@ class _Survey:
 
 
 def _survey(read: ReadAt, size: int, recovery: Recovery) -> _Survey:
-    """A resource may survive only in a later copy, after the frames that need it."""
+    """The first pass. It notes the damage in `recovery`."""
     copies: list[Record] = []
     index, index_offset, is_in_place = None, None, False
     for record in salvage(read, size):
@@ -176,6 +183,7 @@ def _survey(read: ReadAt, size: int, recovery: Recovery) -> _Survey:
 
 
 def _frames(found: Iterable[Record | Gap], survey: _Survey, rebuilder: _Rebuilder, advance: Advance) -> Iterator[Frame]:
+    """The second pass. Chunks go straight to the new file."""
     for record in found:
         advance(record.end - record.offset)
         if isinstance(record, Gap) or not survey.is_own(record):
@@ -191,7 +199,8 @@ def recover(source: str | Path, target: str | Path, *, force: bool = False, prog
     """Write a whole file of every scan that still decodes. Raises an `LpcmError` if nothing can be saved."""
     recovery = Recovery()
     with closing(Source(source)) as file, staged_file(target, force, [source]) as path, path.open("wb") as output:
-        survey = _survey(file.read, size := file.size or 0, recovery)
+        size = file.size or 0
+        survey = _survey(file.read, size, recovery)
         resources = survey.resources
         rebuilder = _Rebuilder(output.write, resources)
         with progress("recovering", size) as advance:
@@ -214,11 +223,11 @@ def _count_losses(recovery: Recovery, survey: _Survey, rebuilder: _Rebuilder) ->
     if index:
         recovery.end_known = True
         for track, first, count in index.gops[["track", "first", "size"]].tolist():
-            rebuilder.seen[track] = max(rebuilder.seen[track], first + count)
+            rebuilder.known_scans[track] = max(rebuilder.known_scans[track], first + count)
         ends = zip(index.piece_paths, (index.pieces["start"] + index.pieces["size"]).tolist())
         rebuilder.broken |= {path for path, end in ends if rebuilder.attached.get(path, -1) < end}
-    for track, count in rebuilder.seen.items():
-        if lost := sorted(set(range(min(count, 1 << 24))) - rebuilder.saved.get(track, set())):
+    for track, count in rebuilder.known_scans.items():
+        if lost := sorted(set(range(min(count, MOST_LISTED))) - rebuilder.saved.get(track, set())):
             stored = resources.get(track)
             recovery.lost_scans[stored.track.name if isinstance(stored, StoredTrack) else f"#{track}"] = lost
     lost_paths = {LOST_CATALOGUE if is_catalogue(path) else path.partition("\0")[0] for path in rebuilder.broken}

@@ -14,7 +14,7 @@ from lpcm_core.kit.schema import flatten
 from lpcm_core.pipeline.frame import GopJob
 from lpcm_core.pipeline.gop import encode_gop
 
-from .files import labels
+from .files.datasets import Datasets
 from .files.trees import open_tree
 from .storing.contents import Contents
 from .storing.placing import NO_POSES
@@ -26,8 +26,7 @@ def _digest(points: np.ndarray) -> tuple[int, int]:
 
 
 def _with_points(job: GopJob, points: Sequence[np.ndarray]) -> GopJob:
-    scans = [replace(pending, scan=replace(pending.scan, points=own)) for pending, own in zip(job.scans, points)]
-    return replace(job, scans=scans)
+    return replace(job, scans=[pending.with_points(own) for pending, own in zip(job.scans, points)])
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,12 @@ class _Folder:
 
     def _points(self, name: str, type: np.dtype) -> np.ndarray:
         scan = next(Contents(f"{self.location}/{name}", self.wishes, quiet=True).scans())
-        if (label := labels.label_name(name)) and scan.points.dtype != type:
+        datasets = Datasets()
+        if scan.points.dtype != type and (label := datasets.label_name(name)):
             tree = open_tree(f"{self.location}/{label}")
-            with tree.fetched(names := list(tree.listed)):
-                scan = labels.with_labels(scan, tree.root / names[0]) or scan
+            names = list(tree.listed)
+            with tree.fetched(names):
+                scan = datasets.with_labels(scan, name, tree.root / names[0]) or scan
         return flatten(scan.points)[2]
 
     def encode(self, job: GopJob, digests: list[tuple[int, int]]) -> CodedGop | None:
@@ -51,9 +52,8 @@ class _Folder:
             return None
         if list(map(_digest, points)) != digests:
             return None
-        return encode_gop(
-            _with_points(job, [own.view(np.uint8).view(p.given.dtype) for own, p in zip(points, job.scans)])
-        )
+        typed = [own.view(np.uint8).view(pending.given.dtype) for own, pending in zip(points, job.scans)]
+        return encode_gop(_with_points(job, typed))
 
 
 class Rereading(Executor):
@@ -66,7 +66,7 @@ class Rereading(Executor):
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
         job = arguments[0]
-        if not self._shared or function is not encode_gop or ":" in job.track.track.format:
+        if not self._shared or function is not encode_gop or job.track.track.is_recorded:
             return self._executor.submit(function, *arguments, **options)
         outcome: Future[CodedGop] = Future()
 

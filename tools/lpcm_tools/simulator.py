@@ -1,8 +1,11 @@
-"""Casts a spinning sensor's rays into a small street, along a path. All of its data is synthetic."""
+"""Casts a spinning sensor's rays into a small street, along a path. All of its data is synthetic.
+
+The street is a plane and boxes. Each scan is seeded by its number, so the same call always gives the same points.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,9 +14,13 @@ from lpcm_core.kit.poses import moved, pose_of
 from lpcm_core.scans import Scan
 
 BLOCK_M = 12.0  # of street, with its own buildings, car and pole
+CAR_M, POLE_M = (4.2, 1.8, 1.5), (0.3, 0.3, 5)
+KERB_M = 4  # from the middle of the street
+FOOT_M = -9  # every box reaches this far below the ground, whatever its slope
 REACH_M = 60.0
 HEIGHT_M = 1.8
 PERIOD_NS = 100_000_000
+SECOND_ECHO_SHARE = 0.05  # of the rays, whose later echo is another surface
 
 
 @dataclass(frozen=True)
@@ -43,94 +50,29 @@ class Street:
 
     def boxes(self, x: float) -> np.ndarray:
         """(boxes, 2, 3): the corners of the things within reach of a place."""
-        boxes = []
-        for block in range(int((x - REACH_M) // BLOCK_M), int((x + REACH_M) // BLOCK_M) + 1):
-            random, start = np.random.default_rng([self.seed, block % (1 << 32)]), block * BLOCK_M
-            for side in (-1, 1):
-                front, along = side * random.uniform(9, 13), start + random.uniform(0, 7)
-                boxes.append(
-                    [[start, front, -9], [start + random.uniform(7, 11), front + 8 * side, random.uniform(4, 12)]]
-                )
-                size = (4.2, 1.8, 1.5) if random.random() < 0.6 else (0.3, 0.3, 5)
-                boxes.append([[along, 4 * side, -9], [along + size[0], (4 + size[1]) * side, size[2]]])
-        corners = np.sort(np.array(boxes), axis=1)
+        blocks = range(int((x - REACH_M) // BLOCK_M), int((x + REACH_M) // BLOCK_M) + 1)
+        corners = np.sort(np.array([box for block in blocks for box in self._block(block)]), axis=1)
         corners[:, :, 2] += self.slope * corners[:, :1, 0]
         return corners
 
+    def _block(self, number: int) -> Iterator[list[list[float]]]:
+        """On each side a building, and a car or a pole."""
+        random = np.random.default_rng([self.seed, number % (1 << 32)])
+        start = number * BLOCK_M
+        for side in (-1, 1):
+            front = side * random.uniform(9, 13)
+            parked_at = start + random.uniform(0, 7)
+            length, height = random.uniform(7, 11), random.uniform(4, 12)
+            yield [[start, front, FOOT_M], [start + length, front + 8 * side, height]]
+            length, width, height = CAR_M if random.random() < 0.6 else POLE_M
+            yield [[parked_at, KERB_M * side, FOOT_M], [parked_at + length, (KERB_M + width) * side, height]]
+
     def pose(self, number: int, speed: float) -> np.ndarray:
+        """The vehicle weaves along the street."""
         x = speed * number * PERIOD_NS / 1e9
+        y = 1.5 * np.sin(x / 20)
         yaw = np.arctan(0.075 * np.cos(x / 20))
-        return pose_of([0, 0, np.sin(yaw / 2), np.cos(yaw / 2)], [x, 1.5 * np.sin(x / 20), HEIGHT_M + self.slope * x])
-
-
-@kernel
-def _cast(origin: np.ndarray, rays: np.ndarray, boxes: np.ndarray, ranges: np.ndarray, hit: np.ndarray) -> None:
-    """Shorten each range to the nearest box along its ray, and note that box."""
-    for i in range(len(rays)):
-        for box in range(len(boxes)):
-            near, far = 0.0, ranges[i]
-            for axis in range(3):
-                first = (boxes[box, 0, axis] - origin[axis]) / rays[i, axis]
-                second = (boxes[box, 1, axis] - origin[axis]) / rays[i, axis]
-                near, far = max(near, min(first, second)), min(far, max(first, second))
-            if 0 < near < far:
-                ranges[i], hit[i] = near, box + 1
-
-
-def _rays(sensor: SimulatedSensor, random: np.random.Generator) -> np.ndarray:
-    """(firings, lasers, 3) unit vectors."""
-    steps = 16 if sensor.uneven else 1  # between firings
-    count, fixed = int(sensor.firings * sensor.sweep), np.random.default_rng(sensor.seed)
-    firings = np.arange(count) * steps + random.integers(0, steps // 4 + 1, count)
-    shifts = fixed.integers(-8 * steps, 8 * steps + 1, sensor.lasers) * sensor.staggered
-    azimuths = (sensor.spin * firings[:, None] + shifts) * (2 * np.pi / (sensor.firings * steps))
-    spacing = np.ptp(sensor.elevations_deg) / sensor.lasers
-    elevations = np.radians(
-        np.linspace(*sensor.elevations_deg, sensor.lasers) + fixed.uniform(-0.2, 0.2, sensor.lasers) * spacing
-    )
-    flat = np.cos(elevations)
-    return np.stack([flat * np.cos(azimuths), flat * np.sin(azimuths), np.sin(elevations) + 0 * azimuths], axis=-1)
-
-
-def mount_of(sensor: SimulatedSensor) -> np.ndarray:
-    angle = np.linalg.norm(sensor.mount[:3])
-    return pose_of(
-        [*np.multiply(sensor.mount[:3], np.sinc(angle / 2 / np.pi) / 2), np.cos(angle / 2)], sensor.mount[3:]
-    )
-
-
-def simulate_scan(sensor: SimulatedSensor, street: Street, pose: np.ndarray, number: int = 0) -> np.ndarray:
-    """Structured points, in the frame whose pose in the street is `pose`."""
-    random, mount = np.random.default_rng([sensor.seed, number]), mount_of(sensor)
-    rays = _rays(sensor, random)
-    origin, in_world = (pose @ mount)[:3, 3].copy(), rays.reshape(-1, 3) @ (pose @ mount)[:3, :3].T
-    with np.errstate(divide="ignore"):
-        ranges = (street.slope * origin[0] - origin[2]) / (in_world[:, 2] - street.slope * in_world[:, 0])
-    ranges[~(ranges > 0)] = np.inf
-    _cast(origin, in_world, street.boxes(origin[0]), ranges, hit := np.zeros(len(ranges), np.int64))
-    shape = (*rays.shape[:2], sensor.echoes)
-    ranges = (ranges + random.normal(0, sensor.noise_m, len(ranges))).reshape(*shape[:2], 1)
-    ranges = ranges + np.arange(sensor.echoes) * random.uniform(0.5, 3, shape) * (random.random(shape) < 0.05)
-    returned = (ranges < REACH_M) & (random.random((*shape[:2], 1)) >= sensor.dropouts)
-    ranges = np.rint(np.where(returned, ranges, 0) / sensor.range_step_m) * sensor.range_step_m
-    xyz = ranges[..., None] * rays[:, :, None]
-    xyz = moved(xyz, mount) if any(sensor.mount) else xyz
-    xyz[~returned] = np.nan if sensor.no_return == "nan" else 0
-    fields = [(name, "<f4") for name in ("x", "y", "z", "intensity")] + [("ring", "<u2")] * (sensor.ring != "absent")
-    points = np.empty(shape, fields)
-    points["x"], points["y"], points["z"] = np.moveaxis(xyz, -1, 0)
-    shades = 20 + hit.astype(bool) * (
-        10 + np.rint(np.abs(origin[1] + ranges[..., 0].ravel() * in_world[:, 1]) * 2) % 40
-    )
-    points["intensity"] = returned * (shades + random.integers(-3, 4, len(hit))).reshape(*shape[:2], 1) / 100
-    if sensor.ring != "absent":
-        points["ring"] = np.arange(sensor.lasers)[:, None] // (1 if sensor.ring == "true" else 3)
-    lasers = np.arange(sensor.lasers)
-    lasers = np.concatenate([lasers[::2], lasers[1::2]]) if sensor.order == "interleaved" else lasers
-    points, returned = (
-        cells[:, lasers].swapaxes(0, int(sensor.order == "laser")).ravel() for cells in (points, returned)
-    )
-    return points[returned] if sensor.no_return == "dropped" else points
+        return pose_of([0, 0, np.sin(yaw / 2), np.cos(yaw / 2)], [x, y, HEIGHT_M + self.slope * x])
 
 
 def simulate_drive(
@@ -143,3 +85,119 @@ def simulate_drive(
     for number in range(count):
         pose = street.pose(number, speed)
         yield Scan(simulate_scan(sensor, street, pose, number), f"{number:06}.bin", number * PERIOD_NS, pose)
+
+
+def simulate_scan(sensor: SimulatedSensor, street: Street, pose: np.ndarray, number: int = 0) -> np.ndarray:
+    """Structured points, in the frame whose pose in the street is `pose`."""
+    random = np.random.default_rng([sensor.seed, number])
+    mount = mount_of(sensor)
+    rays = _rays(sensor, random)
+    hits = _cast(street, pose @ mount, rays.reshape(-1, 3))
+    ranges, returned = _measure(sensor, hits.ranges.reshape(rays.shape[:2]), random)
+
+    xyz = ranges[..., None] * rays[:, :, None]
+    if any(sensor.mount):
+        xyz = moved(xyz, mount)
+    xyz[~returned] = np.nan if sensor.no_return == "nan" else 0
+
+    points = np.empty(ranges.shape, _point_type(sensor))
+    points["x"], points["y"], points["z"] = np.moveaxis(xyz, -1, 0)
+    shades = _shades(hits, ranges[..., 0].ravel(), random)
+    points["intensity"] = returned * shades.reshape(*ranges.shape[:2], 1) / 100
+    if sensor.ring != "absent":
+        points["ring"] = np.arange(sensor.lasers)[:, None] // (1 if sensor.ring == "true" else 3)
+
+    points = _in_point_order(sensor, points)
+    return points[_in_point_order(sensor, returned)] if sensor.no_return == "dropped" else points
+
+
+def mount_of(sensor: SimulatedSensor) -> np.ndarray:
+    rotation, translation = sensor.mount[:3], sensor.mount[3:]
+    angle = np.linalg.norm(rotation)
+    half_sine_over_angle = np.sinc(angle / 2 / np.pi) / 2
+    return pose_of([*np.multiply(rotation, half_sine_over_angle), np.cos(angle / 2)], translation)
+
+
+def _rays(sensor: SimulatedSensor, random: np.random.Generator) -> np.ndarray:
+    """(firings, lasers, 3) unit vectors."""
+    of_sensor = np.random.default_rng(sensor.seed)  # the same for every scan
+    steps = 16 if sensor.uneven else 1  # between firings
+    count = int(sensor.firings * sensor.sweep)
+    firings = np.arange(count) * steps + random.integers(0, steps // 4 + 1, count)
+    phases = of_sensor.integers(-8 * steps, 8 * steps + 1, sensor.lasers) * sensor.staggered
+    azimuths = (sensor.spin * firings[:, None] + phases) * (2 * np.pi / (sensor.firings * steps))
+
+    spacing_deg = np.ptp(sensor.elevations_deg) / sensor.lasers
+    jitter_deg = of_sensor.uniform(-0.2, 0.2, sensor.lasers) * spacing_deg
+    elevations = np.radians(np.linspace(*sensor.elevations_deg, sensor.lasers) + jitter_deg)
+    level, up = np.cos(elevations), np.broadcast_to(np.sin(elevations), azimuths.shape)
+    return np.stack([level * np.cos(azimuths), level * np.sin(azimuths), up], axis=-1)
+
+
+class _Hits(NamedTuple):
+    """Where flat rays end, in the street's frame."""
+
+    origin: np.ndarray
+    rays: np.ndarray
+    ranges: np.ndarray  # infinite for the sky
+    is_box: np.ndarray
+
+
+def _cast(street: Street, pose: np.ndarray, rays: np.ndarray) -> _Hits:
+    origin = pose[:3, 3].copy()
+    rays = rays @ pose[:3, :3].T
+    with np.errstate(divide="ignore"):
+        ranges = (street.slope * origin[0] - origin[2]) / (rays[:, 2] - street.slope * rays[:, 0])  # to the ground
+    ranges[~(ranges > 0)] = np.inf
+    is_box = np.zeros(len(ranges), bool)
+    _cast_at_boxes(origin, rays, street.boxes(origin[0]), ranges, is_box)
+    return _Hits(origin, rays, ranges, is_box)
+
+
+@kernel
+def _cast_at_boxes(
+    origin: np.ndarray, rays: np.ndarray, boxes: np.ndarray, ranges: np.ndarray, is_box: np.ndarray
+) -> None:
+    """Shorten each of the (N, 3) rays to its nearest box. A ray is in a box while it is in all three slabs."""
+    for i in range(len(rays)):
+        for box in range(len(boxes)):
+            enters, leaves = 0.0, ranges[i]
+            for axis in range(3):
+                first = (boxes[box, 0, axis] - origin[axis]) / rays[i, axis]
+                second = (boxes[box, 1, axis] - origin[axis]) / rays[i, axis]
+                enters = max(enters, min(first, second))
+                leaves = min(leaves, max(first, second))
+            if 0 < enters < leaves:
+                ranges[i] = enters
+                is_box[i] = True
+
+
+def _measure(sensor: SimulatedSensor, true: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """From (firings, lasers) true ranges to (firings, lasers, echoes) measured ones, and which of them returned."""
+    shape = (*true.shape, sensor.echoes)
+    noisy = (true + random.normal(0, sensor.noise_m, true.shape))[..., None]
+    behind = np.arange(sensor.echoes) * random.uniform(0.5, 3, shape) * (random.random(shape) < SECOND_ECHO_SHARE)
+    ranges = noisy + behind
+    returned = (ranges < REACH_M) & (random.random(noisy.shape) >= sensor.dropouts)
+    return np.rint(np.where(returned, ranges, 0) / sensor.range_step_m) * sensor.range_step_m, returned
+
+
+def _shades(hits: _Hits, ranges: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Hundredths: the ground is dark, and a box has a shade for its distance from the middle of the street."""
+    across = np.abs(hits.origin[1] + ranges * hits.rays[:, 1])
+    of_boxes = 10 + np.rint(across * 2) % 40
+    return 20 + hits.is_box * of_boxes + random.integers(-3, 4, len(ranges))
+
+
+def _point_type(sensor: SimulatedSensor) -> np.dtype:
+    fields = [(name, "<f4") for name in ("x", "y", "z", "intensity")]
+    return np.dtype(fields if sensor.ring == "absent" else [*fields, ("ring", "<u2")])
+
+
+def _in_point_order(sensor: SimulatedSensor, cells: np.ndarray) -> np.ndarray:
+    """(firings, lasers, echoes) values, flat, as the driver lists them."""
+    lasers = np.arange(sensor.lasers)
+    if sensor.order == "interleaved":
+        lasers = np.concatenate([lasers[::2], lasers[1::2]])
+    cells = cells[:, lasers]
+    return (cells.swapaxes(0, 1) if sensor.order == "laser" else cells).ravel()

@@ -1,13 +1,15 @@
 """What a file holds, and where its bytes go. It needs no plugin."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
+from lpcm_core.container import tables
 from lpcm_core.container.archive import Archive
 from lpcm_core.container.frames import Frame
-from lpcm_core.container.resources import Resource
+from lpcm_core.container.resources import Resource, StoredTrack
 from lpcm_core.container.streams import unpack_streams
 from lpcm_core.contracts import Role
 from lpcm_core.kit.schema import Schema
@@ -55,7 +57,7 @@ class Summary:
 
 def stream_name(role: int, schema: Resource | None) -> str:
     if role < Role.FIELD:
-        return Role(role).name.lower() if role in tuple(Role) else f"role {role}"
+        return Role(role).name.lower() if role in Role else f"role {role}"
     if isinstance(schema, Schema) and role - Role.FIELD < len(schema.others):
         return f"field {schema.others[role - Role.FIELD].field or '(padding)'}"
     return f"column {role - Role.FIELD}"
@@ -69,30 +71,53 @@ def bytes_by_stream(frame: Frame, schema: Resource | None) -> Counter[str]:
     return sizes
 
 
-def _named(stored: Resource) -> str:
-    return f"{stored.id}{f' ({stored.summary})' * bool(stored.summary)}" if isinstance(stored, PluginRecord) else "?"
+def summarise(source: Location, sampled_gops: int = SAMPLED_GOPS) -> Summary:
+    with Reader(source) as reader:
+        archive = reader.archive
+        pieces = [row for path in reader.attachments for row in archive.attachments[path]]
+        files = {path.partition("\0")[0] for path in reader.attachments}  # a recording's remainder has many
+        return Summary(
+            version=archive.version,
+            bytes=archive.size,
+            tracks=[_track(archive, stored, sampled_gops) for stored in archive.tracks.values()],
+            attachments=len(files),
+            attachment_bytes=int(archive.index.pieces["size"][pieces].sum(dtype=np.int64)),
+            attachment_stored_bytes=_chunk_bytes(archive),
+        )
+
+
+def _chunk_bytes(archive: Archive) -> int:
+    """The index has no sizes of chunks, but each ends where the next thing that it lists starts."""
+    index = archive.index
+    starts = np.unique([*index.pieces["chunk"], *index.gops["offset"], *index.resources["offset"], archive.tail])
+    is_chunk = np.isin(starts[:-1], index.pieces["chunk"])
+    return int(np.diff(starts)[is_chunk].sum())
 
 
 def _gop_bytes(gops: np.ndarray) -> int:
     return int((gops["end"] - gops["offset"]).sum())
 
 
-def _track(archive: Archive, id: int, sampled: int) -> TrackSummary:
-    index, stored = archive.index, archive.tracks[id]
+def _track(archive: Archive, stored: StoredTrack, sampled_gops: int) -> TrackSummary:
+    index = archive.index
     gops = np.array(archive.gops_by_track[stored.track.name])
     rows = np.concatenate([index.gop_rows[gop] + np.arange(index.gops["size"][gop]) for gop in gops])
-    sample = gops[:: -(-len(gops) // sampled)].tolist() if sampled else []
+    poses = archive.poses[rows]
+    stamps = poses["stamp_ns"][poses["has_stamp"] != 0].tolist()
+
+    sample = gops[:: math.ceil(len(gops) / sampled_gops)].tolist() if sampled_gops else []
     frames = [archive.frame(gop, position) for gop in sample for position in range(index.gops["size"][gop])]
     streams: Counter[str] = Counter()
     layouts: Counter[str] = Counter()
     for frame in frames:
         streams.update(bytes_by_stream(frame, archive.resource(frame.schema)))
         for part in frame.parts:
-            layouts[_named(archive.resource(part.layout))] += part.count
+            layouts[_plugin_name(archive.resource(part.layout))] += part.count
     streams["frame records"] = _gop_bytes(index.gops[sample]) - streams.total()
-    schemas = [schema for frame in frames if isinstance(schema := archive.resource(frame.schema), Schema)]
-    poses = archive.poses[rows]
-    stamps = poses["stamp_ns"][poses["has_stamp"] != 0].tolist()
+
+    schemas = [archive.resource(frame.schema) for frame in frames]
+    fields = [field for schema in schemas if isinstance(schema, Schema) for field in schema.fields]
+    plugins = [archive.resource(id) for frame in frames for id in (frame.coder, *frame.predictors)]
     return TrackSummary(
         name=stored.track.name,
         format=stored.track.format,
@@ -102,26 +127,19 @@ def _track(archive: Archive, id: int, sampled: int) -> TrackSummary:
         scans=len(poses),
         points=int(index.frames["points"][rows].sum(dtype=np.int64)),
         bytes=_gop_bytes(index.gops[gops]),
-        posed=int(np.count_nonzero(poses["state"])),
-        estimated=int(np.count_nonzero(poses["state"] == 2)),
+        posed=int(np.count_nonzero(poses["state"] != tables.ABSENT)),
+        estimated=int(np.count_nonzero(poses["state"] == tables.ESTIMATED)),
         seconds=(max(stamps) - min(stamps)) / 1e9 if stamps else None,
         sampled_scans=len(frames),
         sampled_points=sum(frame.count for frame in frames),
-        fields=list({f"{f.name} {np.dtype(f.type).name}": 0 for schema in schemas for f in schema.fields}),
+        fields=list(dict.fromkeys(f"{field.name} {np.dtype(field.type).name}" for field in fields)),
         layouts=dict(layouts),
-        plugins=list({_named(archive.resource(id)): 0 for frame in frames for id in (frame.coder, *frame.predictors)}),
+        plugins=list(dict.fromkeys(map(_plugin_name, plugins))),
         streams=dict(streams.most_common()),
     )
 
 
-def summarise(source: Location, sampled_gops: int = SAMPLED_GOPS) -> Summary:
-    with Reader(source) as reader:
-        archive = reader.archive
-        index = archive.index
-        starts = np.unique([*index.pieces["chunk"], *index.gops["offset"], *index.resources["offset"], archive.tail])
-        stored = np.diff(starts)[np.isin(starts[:-1], index.pieces["chunk"])].sum()
-        tracks = [_track(archive, id, sampled_gops) for id in archive.tracks]
-        rows = [row for path in reader.attachments for row in archive.attachments[path]]
-        original = int(index.pieces["size"][rows].sum(dtype=np.int64))
-        files = {path.partition("\0")[0] for path in reader.attachments}  # a recording's remainder has many
-        return Summary(archive.version, archive.size, tracks, len(files), original, int(stored))
+def _plugin_name(record: Resource) -> str:
+    if not isinstance(record, PluginRecord):
+        return "?"
+    return f"{record.id} ({record.summary})" if record.summary else record.id

@@ -195,6 +195,7 @@ def _convert(scan: Scan, path: Path, max_error: float) -> None:
 
 class Las:
     same_bytes = True
+    is_surveyed = True
 
     def is_compressed(self, scan: Scan) -> bool:
         return parse_header(scan.header).are_points_compressed

@@ -24,8 +24,10 @@ type Table = Iterator[Sequence[object]]
 
 
 def _ms(function: Callable[..., object], *arguments: object, **options: object) -> str:
-    (call := partial(function, *arguments, **options))()
-    return f"{1000 * timed(call, 0.3)[1]:.2f}"
+    call = partial(function, *arguments, **options)
+    call()  # compiles
+    _, seconds = timed(call, patience_s=0.3)
+    return f"{1000 * seconds:.2f}"
 
 
 def api_times(scans: Sequence[Scan]) -> Table:
@@ -36,10 +38,11 @@ def api_times(scans: Sequence[Scan]) -> Table:
     yield "fit_sensor", *(_ms(fit_sensor, points) for points in clouds)
     yield "compress", *(_ms(compress, points) for points in clouds)
     for preset in PRESETS:
-        yield f"compress, {preset}, sensor given", *(_ms(compress, p, preset=preset, sensor=s) for p, s in fitted)
-        yield f"decompress, {preset}", *(_ms(decompress, compress(p, preset=preset, sensor=s)) for p, s in fitted)
+        calls = [partial(compress, points, preset=preset, sensor=sensor) for points, sensor in fitted]
+        yield f"compress, {preset}, sensor given", *map(_ms, calls)
+        yield f"decompress, {preset}", *(_ms(decompress, call()) for call in calls)
     ones = [[Scan(points, track=scans[0].track)] for points in clouds]
-    for codec in peers.peers(scans[0], 0)[0]:
+    for codec in peers.peers(scans[0], 0):
         yield f"{codec.name}, encode", *(_ms(codec.encode, one) for one in ones)
         yield f"{codec.name}, decode", *(_ms(codec.decode, codec.encode(one)) for one in ones)
     blob = peers.lpcm(scans[0], "").encode(scans)[0]
@@ -50,22 +53,26 @@ def command_times(input: str | Path) -> Table:
     """Seconds from start to exit, on the whole input and on all cores, with files read and written."""
     yield "command", "seconds"
     with tempfile.TemporaryDirectory() as folder:
-        file, out = (str(Path(folder, name)) for name in ("fast.lpcm", "out"))
-        commands = [["--help"]]
-        for preset in PRESETS:
-            stored = str(Path(folder, f"{preset}.lpcm"))
-            commands += [
-                ["encode", str(input), "-o", stored, "--preset", preset],
-                ["decode", stored, "-o", out, "--force"],
-            ]
-        commands += [[name, file] for name in ("info", "dump", "verify")]
-        commands += [["decode", file, "-o", out, "--format", name, "--force"] for name in FORMATS]
-        commands += [
-            [name, file, "-o", str(Path(folder, target))] for name, target in (("map", "map.ply"), ("view", "map.png"))
-        ]
-        commands += [["recover", file, "-o", f"{file}.saved"], ["eval", str(input), file]]
-        for words in commands:
+        out = str(Path(folder, "out"))
+        for words in _commands(str(input), Path(folder), out):
             call = [sys.executable, "-m", "lpcm_tools", *words]
-            done, seconds = timed(partial(subprocess.run, call, capture_output=True), 0)
+            done, seconds = timed(partial(subprocess.run, call, capture_output=True), patience_s=0)
             shown = " ".join(Path(word).name for word in words if word not in ("-o", out, "--force", str(input)))
-            yield shown, f"{seconds:.2f}" + " (refused)" * bool(done.returncode)
+            yield shown, f"{seconds:.2f} (refused)" if done.returncode else f"{seconds:.2f}"
+
+
+def _commands(input: str, folder: Path, out: str) -> Iterator[list[str]]:
+    yield ["--help"]
+    for preset in PRESETS:
+        stored = str(folder / f"{preset}.lpcm")
+        yield ["encode", input, "-o", stored, "--preset", preset]
+        yield ["decode", stored, "-o", out, "--force"]
+    file = str(folder / "fast.lpcm")
+    for name in ("info", "dump", "verify"):
+        yield [name, file]
+    for format in FORMATS:
+        yield ["decode", file, "-o", out, "--format", format, "--force"]
+    yield ["map", file, "-o", str(folder / "map.ply")]
+    yield ["view", file, "-o", str(folder / "map.png")]
+    yield ["recover", file, "-o", f"{file}.saved"]
+    yield ["eval", input, file]

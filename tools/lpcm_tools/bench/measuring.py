@@ -21,6 +21,8 @@ from .peers import Codec
 
 PATIENCE_S = 0.6  # a quick run is repeated for about this long, and its best time counts
 CHECKED_SCANS = 2  # of a codec that loses the order, since that check is slow
+MOST_RUNS = 200
+HUGE_VALUES = 1 << 23  # with more, one scan is enough to warm a codec up
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Row:
 
 def timed[Result](function: Callable[[], Result], patience_s: float = PATIENCE_S) -> tuple[Result, float]:
     times: list[float] = []
-    while len(times) < 200 and (not times or sum(times) < patience_s):
+    while len(times) < MOST_RUNS and (not times or sum(times) < patience_s):
         start = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - start)
@@ -66,24 +68,24 @@ def _error(codec: Codec, decoded: Any, scan: Scan) -> float:
 
 
 def measure(codec: Codec, scans: Sequence[Scan], bound: float = 0.0) -> Row:
-    codec.decode(
-        codec.encode(scans[:3] if sum(scan.points.size for scan in scans) < 1 << 23 else scans[:1])
-    )  # compiles
-    blobs, encoding = timed(lambda: codec.encode(scans))
-    decoded, decoding = timed(lambda: codec.decode(blobs))
-    size, points = sum(map(len, blobs)), sum(int(np.isfinite(scan.xyz()).all(axis=1).sum()) for scan in scans)
-    pairs = list(zip(decoded, scans, strict=True))[: None if codec.ordered else CHECKED_SCANS]
-    error = max(_error(codec, each, scan) for each, scan in pairs)
-    ratio, each = sum(scan.points.nbytes for scan in scans) / size, 1000 / len(scans)
+    is_huge = sum(scan.points.size for scan in scans) >= HUGE_VALUES
+    codec.decode(codec.encode(scans[:1] if is_huge else scans[:3]))  # compiles
+    blobs, encoding_s = timed(lambda: codec.encode(scans))
+    decoded, decoding_s = timed(lambda: codec.decode(blobs))
+
+    pairs = list(zip(decoded, scans, strict=True))
+    checked = pairs if codec.ordered else pairs[:CHECKED_SCANS]
+    size = sum(map(len, blobs))
+    points = sum(int(np.isfinite(scan.xyz()).all(axis=1).sum()) for scan in scans)
     return Row(
-        codec.name,
-        codec.keeps,
-        1000 * bound,
-        8 * size / max(points, 1),
-        ratio,
-        1000 * error,
-        encoding * each,
-        decoding * each,
+        codec=codec.name,
+        keeps=codec.keeps,
+        bound_mm=1000 * bound,
+        bpp=8 * size / max(points, 1),
+        ratio=sum(scan.points.nbytes for scan in scans) / size,
+        max_error_mm=1000 * max(_error(codec, back, scan) for back, scan in checked),
+        encode_ms=1000 * encoding_s / len(scans),
+        decode_ms=1000 * decoding_s / len(scans),
     )
 
 
@@ -91,11 +93,10 @@ def compare(scans: Sequence[Scan], presets: Sequence[str], bounds: Sequence[floa
     """Each preset and each peer at each bound, in memory. `options` are those of `Writer`."""
     plugins = [str(options[name]) for name in ("intra", "inter", "coder") if options.get(name)]
     for bound in bounds:
-        others, missing = peers.peers(scans[0], bound)
-        ours = [
-            peers.lpcm(scans[0], " ".join(["LPCM", name, *plugins]), preset=name, max_error=bound, **options)
-            for name in presets
-        ]
-        yield from (measure(codec, scans, bound) for codec in ours + others)
-    if missing:
+        for preset in presets:
+            name = " ".join(["LPCM", preset, *plugins])
+            yield measure(peers.lpcm(scans[0], name, preset=preset, max_error=bound, **options), scans, bound)
+        for codec in peers.peers(scans[0], bound):
+            yield measure(codec, scans, bound)
+    if missing := peers.missing_packages():
         logging.getLogger("lpcm").warning("%s left out; to add: pip install 'lpcm[bench]'", " and ".join(missing))

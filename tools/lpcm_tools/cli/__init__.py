@@ -1,6 +1,7 @@
-"""The `lpcm` command. Each command is a thin layer that imports what it needs when it runs."""
+"""The `lpcm` command. Each command is a module that only takes options and prints, and imports the rest as it runs."""
 
 import gc
+import importlib
 import logging
 import os
 import signal
@@ -12,8 +13,16 @@ import typer
 
 from lpcm_core.errors import LpcmError
 
-from . import coding, developing, inspecting, mapping
+from . import plugins
 from .printing import note, printable
+
+COMMANDS = (  # in the order of --help
+    *("encode", "decode", "verify", "recover", "demo"),
+    *("info", "ls", "dump"),
+    *("map", "view", "poses", "eval"),
+    *("bench", "train", "conformance"),
+)
+INTERRUPTED = 130  # typer's exit status for Ctrl-C
 
 app = typer.Typer(
     help="LPCM stores LiDAR scan sequences: small, fast and exact.",
@@ -23,8 +32,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (coding, inspecting, mapping, developing):
-    app.add_typer(module.app)
+for name in COMMANDS:
+    app.command(name)(importlib.import_module(f".{name}", __name__).command)
+app.add_typer(plugins.app, name="plugins")
 
 
 def _version(asked: bool) -> None:
@@ -50,20 +60,22 @@ class _Notes(logging.Handler):
 def run(arguments: Sequence[str]) -> int:
     """Run a command, and return its exit status."""
     log = logging.getLogger("lpcm")
-    log.addHandler(notes := _Notes())
+    notes = _Notes()
+    log.addHandler(notes)
     log.setLevel(logging.INFO)
     try:
         status = app(list(arguments) or ["--help"], "lpcm", standalone_mode=False)
-        if status == 130:
+        if status == INTERRUPTED:
             note("lpcm: interrupted; no output is left half written")
         return status or 0
     except LpcmError as fault:
         message, status = str(fault), 1
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails again
         return 1
     except OSError as fault:
-        message, status = ": ".join(str(part) for part in (fault.filename, fault.strerror or fault) if part), 1
+        cause = fault.strerror or str(fault)
+        message, status = f"{fault.filename}: {cause}" if fault.filename else cause, 1
     except MemoryError:
         message, status = "not enough memory", 1
     except typer.TyperException as fault:

@@ -11,22 +11,28 @@ import typer
 
 from lpcm_core.errors import LpcmError, missing_extra
 
-UNITS = {"um": -6, "µm": -6, "mm": -3, "cm": -2, "m": 0, "km": 3}
+UNITS = {"um": -6, "µm": -6, "mm": -3, "cm": -2, "m": 0, "km": 3}  # as powers of ten of a metre
+LENGTH = re.compile(r"(?P<number>\d+\.?\d*(?:e-?\d{1,2})?|\.\d+) *(?P<unit>\D*)")
+SPAN = re.compile(r"(?P<start>-?\d+)?(?:(?P<colon>:)(?P<stop>-?\d+)?(?::(?P<step>[1-9]\d*))?)?")
 
 
 def length(text: str) -> float:
     """Metres, from text such as "2mm"."""
-    found = re.fullmatch(r"(\d+\.?\d*(?:e-?\d{1,2})?|\.\d+) *(\D*)", text.strip().lower())
-    if not found or (found[2] not in UNITS and Decimal(found[1])):
+    found = LENGTH.fullmatch(text.strip().lower())
+    if not found or (found["unit"] not in UNITS and Decimal(found["number"])):  # 0 needs no unit
         raise typer.BadParameter(f"{text!r} is not a length with a unit, such as 2mm, 1.5cm or 0.1m")
-    return float(Decimal(found[1]).scaleb(UNITS.get(found[2], 0)))
+    return float(Decimal(found["number"]).scaleb(UNITS.get(found["unit"], 0)))
 
 
 def span(text: str) -> slice:
-    if not (found := re.fullmatch(r"(-?\d+)?(?:(:)(-?\d+)?(?::([1-9]\d*))?)?", text.replace(" ", ""))) or not found[0]:
+    """From a scan's number, or from a slice as Python writes one."""
+    found = SPAN.fullmatch(text.replace(" ", ""))
+    if not found or not found[0]:
         raise typer.BadParameter(f"{text!r} is not a scan's number or a range such as 10:20")
-    start, stop, step = (None if word is None else int(word) for word in found.group(1, 3, 4))
-    return slice(start, stop, step) if found[2] else slice(start, (start or 0) + 1 or None)
+    start, stop, step = (None if word is None else int(word) for word in found.group("start", "stop", "step"))
+    if found["colon"]:
+        return slice(start, stop, step)
+    return slice(start, None if start == -1 else (start or 0) + 1)
 
 
 def png(path: str) -> str:
@@ -67,6 +73,7 @@ ScansOnly = Annotated[bool, typer.Option("--scans-only", help="Leave out other f
 BinFields = Annotated[str | None, text_option("NAMES", "The fields of .bin files, such as x,y,z,ring=u2.")]
 Attach = Annotated[list[str] | None, text_option("PATTERN", "Files that are no scans, such as 'lidarseg/*'.")]
 Exclude = Annotated[list[str] | None, text_option("GLOB", "Paths to leave out, such as '*.tmp'. May be repeated.")]
+Caption = Annotated[str, text_option("TEXT", "A line under the picture, such as the data's credit.")]
 Poses = Annotated[str | None, text_option("SOURCE", "A KITTI or TUM file, a topic, 'estimate' or 'none'.")]
 
 

@@ -39,16 +39,21 @@ def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells)]
     for row in cells:
-        aligned = (c.rjust(w) if last[:1].isdigit() else c.ljust(w) for c, w, last in zip(row, widths, cells[-1]))
+        aligned = [
+            cell.rjust(width) if last[:1].isdigit() else cell.ljust(width)
+            for cell, width, last in zip(row, widths, cells[-1])
+        ]
         print(indent + "  ".join(aligned).rstrip())
 
 
 def size_text(size: float) -> str:
-    units = ["B", "kB", "MB", "GB", "TB"]
-    while size >= 999.5 and len(units) > 1:
-        size, units = size / 1000, units[1:]
-    return f"{size:.3g} {units[0]}"
+    """In three digits."""
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} TB"
 
 
 def plural(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"

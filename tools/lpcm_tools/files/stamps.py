@@ -1,33 +1,21 @@
-"""Finds the stamps of a folder of scans."""
+"""Finds the stamps of a folder of scans: where a data set keeps them, or else in the files' names."""
 
-import logging
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from lpcm_core.errors import LpcmError
+from lpcm_core.kit.tables import Row
 
-from .tables import Row, read_rows, rows_for
+from .datasets import Datasets
 
-NAMES = ("timestamps.txt", "times.txt")
-IN_NAME = re.compile(r"(?<![\d.])(\d{18,19}|\d{16}|\d{10}\.\d+)(?!\d)")
-
-log = logging.getLogger("lpcm")
+IN_NAME = re.compile(r"(?<![\d.])(\d{18,19}|\d{16}|\d{10}\.\d+)(?!\d)")  # nanoseconds, microseconds or seconds
+LATEST_NS = 9.2e18  # that fits 64 bits
 
 
-def beside(folder: Path, names: tuple[str, ...]) -> Path | None:
-    """The first of some files that lies in a folder of scans or next to it."""
-    return next((path for place in (folder, folder.parent) for name in names if (path := place / name).is_file()), None)
+def find_stamps(scans: Sequence[Path]) -> Sequence[int | None]:
+    return Datasets().stamps(scans) or [_in_name(scan) for scan in scans]
 
 
 def _in_name(scan: Path) -> int | None:
     found = IN_NAME.findall(scan.name)
-    return Row(scan, 0, found).stamp_ns() if len(found) == 1 and float(found[0]) < 9.2e18 else None
-
-
-def find_stamps(scans: list[Path]) -> list[int | None]:
-    if path := beside(scans[0].parent, NAMES):
-        try:
-            return [row.stamp_ns() for row in rows_for(scans, read_rows(path), path)]
-        except LpcmError as fault:
-            log.warning("%s; its stamps are not used", fault)
-    return [_in_name(scan) for scan in scans]
+    return Row(scan, 0, found).stamp_ns() if len(found) == 1 and float(found[0]) < LATEST_NS else None

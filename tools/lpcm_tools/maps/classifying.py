@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lpcm_core.contracts import Placement, Rays
 from lpcm_core.errors import LpcmError
 from lpcm_core.kit.weights import read_weights
 from lpcm_core.pipeline.intake import prepare
@@ -15,41 +16,46 @@ from lpcm_plugins.networks.segmenter import NAME, Kind, Segmenter
 
 UNCLASSIFIED, GROUND, VEGETATION, BUILDING, VEHICLE = 1, 2, 5, 6, 64  # LAS codes; 64 is a user's
 CODES = {Kind.GROUND: GROUND, Kind.BUILDING: BUILDING, Kind.VEGETATION: VEGETATION, Kind.VEHICLE: VEHICLE}
-RAY_ERROR_M = 0.01
+CODE_BY_KIND = np.array([CODES.get(kind, UNCLASSIFIED) for kind in Kind])
+RAY_ERROR_M = 0.01  # the segmenter needs no finer a range image
 
 
 class Classifier:
+    """The segmenter reads range images, so each scan is laid out as an encoder would."""
+
     def __init__(self, weights: str | Path | None = None) -> None:
         name, data = read_weights(weights) if weights else (NAME, b"")
         if name != NAME:
             raise LpcmError(f"{weights} holds the {name} network, not the {NAME}")
-        self._segmenter, self._settings = Segmenter(data), make_settings(max_error=RAY_ERROR_M)
+        self._segmenter = Segmenter(data)
+        self._settings = make_settings(max_error=RAY_ERROR_M)
         self._keeper = SensorKeeper(self._settings, None)
 
     def codes(self, scan: Scan) -> np.ndarray:
-        """A LAS class code for each point. The segmenter reads range images, so a point on no ray gets 0."""
+        """A LAS class code for each point. A point on no ray gets 0."""
         pending = prepare(scan, self._settings)
-        codes, table = (
-            np.zeros(len(pending.scan.points), np.uint8),
-            np.array([CODES.get(kind, UNCLASSIFIED) for kind in Kind]),
-        )
         columns = pending.columns(self._settings)
-        cloud, left = columns.cloud, np.arange(len(columns.cloud))
-        for stage in self._keeper.sensor(columns, pending.schema).stages[:-1]:
-            placed = (
-                stage.layout.instance.split(cloud, PlaneWriter(self._settings.trial_coder.instance))
-                if len(left)
-                else None
-            )
-            if placed and placed.grid.rays:
-                xyz = placed.grid.rays.points(placed.ranges[0])
-                level = np.einsum(
-                    "ij,jrc->irc", placed.grid.rays.mount[:3, :3], xyz
-                )  # the cloud's frame is the upright one
-                flipped = slice(None, None, -1 if placed.grid.rays.mount[2, 2] < 0 else 1)
-                taken = np.arange(len(left)) if placed.taken is None else placed.taken
-                codes[left[taken]] = table[
-                    self._segmenter.kinds(level[:, flipped])[flipped].take(placed.cells, mode="wrap")
-                ]
-                cloud, left = cloud.subset(rest := np.delete(np.arange(len(left)), taken)), left[rest]
+        *sensors, _ = self._keeper.sensor(columns, pending.schema).stages
+        codes = np.zeros(len(pending), np.uint8)
+        cloud = columns.cloud
+        left = np.arange(len(cloud))  # the indices of `cloud` among the scan's points
+        for stage in sensors:
+            if not len(left):
+                break
+            placement = stage.layout.instance.split(cloud, PlaneWriter(self._settings.trial_coder.instance))
+            if not (placement and placement.grid.rays):
+                continue
+            taken = np.arange(len(left)) if placement.taken is None else placement.taken
+            codes[left[taken]] = CODE_BY_KIND[self._kinds(placement, placement.grid.rays)]
+            rest = np.delete(np.arange(len(left)), taken)
+            cloud, left = cloud.subset(rest), left[rest]
         return codes
+
+    def _kinds(self, placement: Placement, rays: Rays) -> np.ndarray:
+        """Of each placed point. An echo has the kind of its ray."""
+        xyz = rays.points(placement.ranges[0])
+        upright = np.einsum("ij,jrc->irc", rays.mount[:3, :3], xyz)  # as the cloud's frame is
+        is_upside_down = rays.mount[2, 2] < 0
+        top_down = slice(None, None, -1 if is_upside_down else 1)
+        kinds = self._segmenter.kinds(upright[:, top_down])[top_down]
+        return kinds.take(placement.cells, mode="wrap")

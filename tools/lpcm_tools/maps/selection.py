@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lpcm_core.contracts import Poses
 from lpcm_core.errors import LpcmError
 from lpcm_core.kit.poses import moved
 from lpcm_core.kit.schema import flatten
@@ -19,7 +20,7 @@ from ..progress import Progress, silent
 from ..storing.placing import ESTIMATE
 from .deskewing import deskewed
 
-type Poses = Sequence[np.ndarray | None]
+DESKEW_SLACK_M = 10.0  # deskewing may move a point so far out of its GOP's box
 
 
 @dataclass(frozen=True)
@@ -66,49 +67,59 @@ def _poses(reader: Reader, source: str | None, progress: Progress) -> Poses:
             return [scan.pose for scan in with_estimated_poses(counted(iter(reader), advance))]
     if source is None:
         return reader.poses
-    paths = [
-        Path(source).absolute().parent / "scans" / Path(name or str(n)).name for n, name in enumerate(reader.names)
-    ]
-    return read_poses(Path(source), paths, reader.stamps_ns) or [None] * len(reader)
+    table = Path(source)
+    folder = table.absolute().parent / "scans"  # as if the scans lay beside the table, where a calibration is sought
+    paths = [folder / Path(name or str(number)).name for number, name in enumerate(reader.names)]
+    return read_poses(table, paths, reader.stamps_ns) or [None] * len(reader)
 
 
-def _numbers(reader: Reader, selection: Selection) -> list[int]:
-    numbers = list(chosen_numbers(len(reader), selection.frames))
-    if selection.seconds:
-        stamps = reader.stamps_ns
-        if (first := min((stamp for stamp in stamps if stamp is not None), default=None)) is None:
-            raise LpcmError("the scans have no stamps, so they cannot be chosen by time")
-        start, end = (
-            first + round(seconds * 1e9) if np.isfinite(seconds) else seconds for seconds in selection.seconds
-        )
-        numbers = [n for n in numbers if (stamp := stamps[n]) is not None and start <= stamp <= end]
-    if selection.poses is None:  # the index's boxes hold for the stored poses
-        boxes, (least, greatest) = reader.archive.index.gops["box"], selection.box
-        slack = 10.0 * selection.deskew
-        touched = ((boxes[:, 0] <= greatest + slack) & (boxes[:, 1] >= least - slack)).all(axis=1)
-        numbers = [number for number in numbers if touched[reader.place(number)[0]]]
-    return numbers
+def _within_seconds(numbers: list[int], stamps: Sequence[int | None], seconds: tuple[float, float]) -> list[int]:
+    first_ns = min((stamp for stamp in stamps if stamp is not None), default=None)
+    if first_ns is None:
+        raise LpcmError("the scans have no stamps, so they cannot be chosen by time")
+    start_ns, end_ns = (first_ns + round(edge * 1e9) if np.isfinite(edge) else edge for edge in seconds)
+    return [number for number in numbers if (stamp := stamps[number]) is not None and start_ns <= stamp <= end_ns]
+
+
+def _near_box(numbers: list[int], reader: Reader, selection: Selection) -> list[int]:
+    """Those whose GOP's box in the index touches the selection's."""
+    boxes = reader.archive.index.gops["box"]
+    least, greatest = selection.box
+    slack_m = DESKEW_SLACK_M if selection.deskew else 0.0
+    is_touched = ((boxes[:, 0] <= greatest + slack_m) & (boxes[:, 1] >= least - slack_m)).all(axis=1)
+    return [number for number in numbers if is_touched[reader.place(number)[0]]]
+
+
+def _posed(numbers: list[int], poses: Poses) -> list[int]:
+    if all(pose is None for pose in poses):
+        raise LpcmError("the scans have no poses: give --poses FILE or --poses estimate")
+    posed = [number for number in numbers if poses[number] is not None]
+    if missing := len(numbers) - len(posed):
+        logging.getLogger("lpcm").warning("%d scans have no pose and are left out; see --poses", missing)
+    return posed
 
 
 def world_scans(reader: Reader, selection: Selection = Selection(), progress: Progress = silent) -> Iterator[WorldScan]:
     """Points with no return are left out. A lone scan with no pose stays in its own frame."""
     poses, stamps = _poses(reader, selection.poses, progress), reader.stamps_ns
-    numbers, (least, greatest) = _numbers(reader, selection), selection.box
-    lone = len(chosen_numbers(len(reader), selection.frames)) == 1
-    if not lone and all(pose is None for pose in poses):
-        raise LpcmError("the scans have no poses: give --poses FILE or --poses estimate")
-    if not lone and (unposed := sum(poses[number] is None for number in numbers)):
-        logging.getLogger("lpcm").warning("%d scans have no pose and are left out; see --poses", unposed)
-        numbers = [number for number in numbers if poses[number] is not None]
+    least, greatest = selection.box
+    numbers = list(chosen_numbers(len(reader), selection.frames))
+    is_lone = len(numbers) == 1
+    if selection.seconds:
+        numbers = _within_seconds(numbers, stamps, selection.seconds)
+    if selection.poses is None:  # the index's boxes hold only for the stored poses
+        numbers = _near_box(numbers, reader, selection)
+    if not is_lone:
+        numbers = _posed(numbers, poses)
+
     with progress("mapping", len(numbers)) as advance:
         for number, scan in zip(numbers, counted(reader.scans(numbers), advance)):
-            xyz, pose = scan.xyz(), np.eye(4) if (known := poses[number]) is None else known
+            xyz = scan.xyz()
             sizes = np.abs(xyz[:, 0]) + np.abs(xyz[:, 1]) + np.abs(xyz[:, 2])
-            indices = np.flatnonzero((sizes > 0) & (sizes < np.inf))
-            xyz = deskewed(scan, xyz, indices, number, poses, stamps) if selection.deskew else xyz.take(indices, axis=0)
-            placed = WorldScan(scan, pose, indices, moved(xyz, pose))
-            yield (
-                placed.only(((placed.xyz >= least) & (placed.xyz <= greatest)).all(axis=1))
-                if selection.bbox
-                else placed
-            )
+            returns = np.flatnonzero((sizes > 0) & (sizes < np.inf))
+            xyz = deskewed(scan, xyz, returns, number, poses, stamps) if selection.deskew else xyz.take(returns, axis=0)
+            pose = np.eye(4) if (known := poses[number]) is None else known
+            placed = WorldScan(scan, pose, returns, moved(xyz, pose))
+            if selection.bbox:
+                placed = placed.only(((placed.xyz >= least) & (placed.xyz <= greatest)).all(axis=1))
+            yield placed

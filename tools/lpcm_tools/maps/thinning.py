@@ -1,4 +1,8 @@
-"""Thins points as they stream by, with memory only for those that are kept."""
+"""Thins points as they stream by, with memory only for those that are kept.
+
+The kept points lie in a hash table by their cubic cells, with linear probing. A new point is compared with those of its
+own cell, or for a least distance with those of the 27 cells around it.
+"""
 
 from dataclasses import dataclass
 
@@ -16,42 +20,48 @@ class Thinning:
     seed: int = 0
 
 
+FREE = -1  # a slot of the table
+
+
 @inline
-def _slot(x: int, y: int, z: int, size: int) -> int:
-    mixed = (x * 0x2545F4914F6CDD1D + y) * 0x369DEA0F31A53F85 + z
-    return ((mixed ^ mixed >> 29) * 0x27BB2EE687B0B0FD >> 24) & size - 1
+def _first_slot(a: int, b: int, c: int, size: int) -> int:
+    """A cell's hash, in a table whose size is a power of two."""
+    mixed = (a * 0x2545F4914F6CDD1D + b) * 0x369DEA0F31A53F85 + c
+    return (((mixed ^ (mixed >> 29)) * 0x27BB2EE687B0B0FD) >> 24) & (size - 1)
 
 
 @kernel
 def _insert(
-    xyz: np.ndarray, side: float, apart: bool, table: np.ndarray, kept: np.ndarray, count: int, chosen: np.ndarray
+    xyz: np.ndarray, side: float, apart: bool, table: np.ndarray, kept: np.ndarray, count: int, is_kept: np.ndarray
 ) -> int:
-    """`table` is a hash of rows of `kept` by their cells, with -1 in a free slot. Returns the new count."""
+    """Add those of the (N, 3) points that have room to the first `count` of `kept`. Returns the new count.
+
+    `table` holds rows of `kept`. With `apart` a point needs `side` metres to every other, and otherwise an empty cell.
+    """
+    last_slot = len(table) - 1
     for i in range(len(xyz)):
         x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
-        a, b, c, free = np.floor(x / side), np.floor(y / side), np.floor(z / side), True
-        for near in range(27 if apart else 1):
-            slot = _slot(
-                int(a) + (near + 1) % 3 - 1,
-                int(b) + (near // 3 + 1) % 3 - 1,
-                int(c) + (near // 9 + 1) % 3 - 1,
-                len(table),
-            )
-            while free and table[slot] >= 0:
+        a, b, c = np.floor(x / side), np.floor(y / side), np.floor(z / side)
+        has_room = True
+        for neighbour in range(27 if apart else 1):
+            da, db, dc = (neighbour + 1) % 3 - 1, (neighbour // 3 + 1) % 3 - 1, (neighbour // 9 + 1) % 3 - 1  # 0 first
+            slot = _first_slot(int(a) + da, int(b) + db, int(c) + dc, len(table))
+            while has_room and table[slot] != FREE:
                 u, v, w = kept[table[slot], 0], kept[table[slot], 1], kept[table[slot], 2]
                 if apart:
-                    free = (u - x) ** 2 + (v - y) ** 2 + (w - z) ** 2 >= side * side
+                    has_room = (u - x) ** 2 + (v - y) ** 2 + (w - z) ** 2 >= side * side
                 else:
-                    free = np.floor(u / side) != a or np.floor(v / side) != b or np.floor(w / side) != c
-                slot = slot + 1 & len(table) - 1
-            if not free:
+                    has_room = np.floor(u / side) != a or np.floor(v / side) != b or np.floor(w / side) != c
+                slot = (slot + 1) & last_slot
+            if not has_room:
                 break
-        chosen[i] = free
-        if free:
-            slot = _slot(int(a), int(b), int(c), len(table))
-            while table[slot] >= 0:
-                slot = slot + 1 & len(table) - 1
-            table[slot], kept[count, 0], kept[count, 1], kept[count, 2] = count, x, y, z
+        is_kept[i] = has_room
+        if has_room:
+            slot = _first_slot(int(a), int(b), int(c), len(table))
+            while table[slot] != FREE:
+                slot = (slot + 1) & last_slot
+            table[slot] = count
+            kept[count, 0], kept[count, 1], kept[count, 2] = x, y, z
             count += 1
     return count
 
@@ -60,22 +70,36 @@ class Thinner:
     def __init__(self, thinning: Thinning) -> None:
         if thinning.voxel and thinning.min_distance:
             raise LpcmError("thin by --voxel or by --min-distance, not by both")
-        self._thinning, self._random = thinning, np.random.default_rng(thinning.seed)
-        self._table, self._kept, self._count = np.empty(0, np.int32), np.empty((0, 3)), 0
+        self._share = thinning.share
+        self._side_m = thinning.voxel or thinning.min_distance
+        self._apart = not thinning.voxel
+        self._random = np.random.default_rng(thinning.seed)
+        self._table = np.empty(0, np.int32)
+        self._kept = np.empty((0, 3))
+        self._count = 0
 
     def keeps(self, xyz: np.ndarray) -> np.ndarray:
         """The indices to keep among the next (N, 3) points."""
-        share = self._thinning.share
-        indices = np.arange(len(xyz)) if share is None else np.flatnonzero(self._random.random(len(xyz)) < share)
-        if not (self._thinning.voxel or self._thinning.min_distance):
+        indices = np.arange(len(xyz))
+        if self._share is not None:
+            indices = np.flatnonzero(self._random.random(len(xyz)) < self._share)
+        if not self._side_m:
             return indices
         if self._count + len(indices) > len(self._kept):
-            old, size = self._kept[: self._count], 1 << (self._count + len(indices)).bit_length()
-            self._table, self._kept, self._count = np.full(2 * size, -1, np.int32), np.empty((size, 3)), 0
-            self._add(old)
+            self._grow(self._count + len(indices))
         return indices[self._add(xyz.take(indices, axis=0))]
 
+    def _grow(self, needed: int) -> None:
+        """The table is at most half full, so probes stay short."""
+        old = self._kept[: self._count]
+        size = 1 << needed.bit_length()
+        self._table = np.full(2 * size, FREE, np.int32)
+        self._kept = np.empty((size, 3))
+        self._count = 0
+        self._add(old)
+
     def _add(self, xyz: np.ndarray) -> np.ndarray:
-        side, chosen = self._thinning.voxel or self._thinning.min_distance or 1.0, np.empty(len(xyz), bool)
-        self._count = _insert(xyz, side, not self._thinning.voxel, self._table, self._kept, self._count, chosen)
-        return chosen
+        assert self._side_m
+        is_kept = np.empty(len(xyz), bool)
+        self._count = _insert(xyz, self._side_m, self._apart, self._table, self._kept, self._count, is_kept)
+        return is_kept

@@ -21,7 +21,7 @@ from lpcm_core.originals.recipes import Recipe
 from lpcm_core.registry import find
 from lpcm_core.scans import Scan
 
-from ..files import labels
+from ..files.datasets import Datasets
 from ..files.destinations import Destination
 from ..files.hashing import content_sha256, file_sha256
 from ..files.staging import relative
@@ -71,7 +71,8 @@ class ScanFiles:
         if set(names) <= {field.name for field in schema.fields}:
             self._write(original, select(points, schema.only(names)).view(np.uint8).data, is_exact)
         elif not original.scan:  # of the two files, only the scan's own outlasts the loss of a field
-            self._written(original, labels.without_labels(scan)[0], is_whole=False)
+            unlabelled, _ = Datasets().without_labels(scan, scan.track.format_id)
+            self._written(original, unlabelled, is_whole=False)
 
     def _copied(self, original: Original, scan: Scan, recipe: Recipe, is_exact: bool) -> None:
         with (

@@ -23,7 +23,7 @@ from lpcm_core.registry import Plugin
 from lpcm_core.scans import Attachment, Scan
 from lpcm_core.storage import without_query
 
-from ..files import labels
+from ..files.datasets import Datasets
 from ..files.formats import Formats
 from ..files.hashing import file_sha256
 from ..files.trees import Tree, matches, open_tree
@@ -54,6 +54,7 @@ class Contents:
         self.advance: Advance = lambda _: None
         self.bytes_read = 0
         self.notices = Notices(wishes.strict, quiet)
+        self._datasets = Datasets()
         self._wishes = wishes
         self._losses = losses
         self._formats = Formats(wishes.attach)
@@ -153,7 +154,7 @@ class Contents:
         for name in names:
             if not self._is_file(name):
                 continue
-            label = labels.label_name(name) if self._wishes.keeps_all else None
+            label = self._datasets.label_name(name) if self._wishes.keeps_all else None
             label = label if self._is_file(label) and label not in self._done else None
             with self.tree.fetched([name, label] if label else [name]):
                 for item in self._scan_file(plugin, format, self._source(name, paths), label):
@@ -190,7 +191,7 @@ class Contents:
         scans = [replace(scan, track=self._names.of_scan_file(scan, plugin.id)) for scan in scans]
         wanted = list(filter(self._is_wanted, scans))
         entries = None
-        if len(wanted) == 1 and label and (labelled := self._labelled(wanted[0], label)):
+        if len(wanted) == 1 and label and (labelled := self._labelled(wanted[0], source.name, label)):
             wanted = [labelled]
             entries = self._columns(labelled, source.name, label)
         elif len(wanted) == 1 and self._describes:
@@ -218,8 +219,8 @@ class Contents:
             replace(original, form=Form.WRITTEN, fidelity=Fidelity.LOSSY, sha256=digest, tracks=tracks, scan=scan.name)
         ]
 
-    def _labelled(self, scan: Scan, label: str) -> Scan | None:
-        labelled = labels.with_labels(scan, self.tree.path(label))
+    def _labelled(self, scan: Scan, name: str, label: str) -> Scan | None:
+        labelled = self._datasets.with_labels(scan, name, self.tree.path(label))
         if not labelled and self._wishes.reorder:
             raise OptionError(f"{label} does not have one label for each point, so --reorder would break it")
         return labelled
@@ -332,9 +333,9 @@ class Contents:
             log.warning("--exclude %s matches no file", pattern)
 
     def _check_labels(self) -> None:
-        left = (name for name in self.tree.listed if name not in self._done and name.lower().endswith(".label"))
+        left = (name for name in self.tree.listed if name not in self._done and self._datasets.label_field(name))
         if self._wishes.reorder and (name := next(left, None)):
-            raise OptionError(f"{name} is not in a labels folder beside a velodyne one, so --reorder would break it")
+            raise OptionError(f"{name} holds labels, and no scan was found for them, so --reorder would break it")
 
 
 def _checked(scan: Scan) -> Scan:

@@ -14,7 +14,7 @@ from lpcm_core.errors import LpcmError
 from lpcm_core.originals.catalogue import Fidelity, Form, Original, is_recovered, read_catalogue
 from lpcm_core.reader import Reader
 
-from ..files import labels
+from ..files.datasets import Datasets
 from ..files.formats import Formats
 from ..files.hashing import file_sha256
 from ..files.trees import Tree
@@ -127,7 +127,7 @@ class Against:
             raise LpcmError(f"{shown} is in the file only in part, or not at all")
         elif entry and (restored or entry.form == Form.MERGED):
             (comparison.lossy if entry.fidelity == Fidelity.LOSSY else comparison.recompressed).append(name)
-        elif not entry and name.endswith(".label") and (self._losses.drops([labels.FIELD]) or self._wishes.reorder):
+        elif not entry and self._are_changed_labels(name):
             comparison.rewritten.append(name)
         elif entry or not restored:
             raise LpcmError(f"{shown} is not in the file")
@@ -136,10 +136,15 @@ class Against:
         else:
             comparison.rewritten.append(name)
 
+    def _are_changed_labels(self, name: str) -> bool:
+        field = Datasets().label_field(name)
+        return field is not None and (self._losses.drops([field]) or self._wishes.reorder)
+
     def _compare_scans(self, comparison: Comparison) -> None:
         contents = Contents(self._tree, self._wishes, self._losses, quiet=True)
         compared = compare_scans(contents.scans(), self._reader, self._losses.fields)
-        files = {name.partition("#")[0] for name in compared} | compared | set(map(labels.label_name, compared))
+        recordings = {name.partition("#")[0] for name in compared}
+        files = compared | recordings | set(map(Datasets().label_name, compared))
         for name in comparison.rewritten:
             if name not in files and posixpath.basename(name) not in files:
                 raise LpcmError(f"{self._tree.shown(name)} differs from its source, or is not in the file")

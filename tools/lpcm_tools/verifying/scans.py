@@ -8,7 +8,7 @@ from lpcm_core.container.resources import StoredTrack
 from lpcm_core.errors import LpcmError
 from lpcm_core.kit.schema import AXES, flatten, select
 from lpcm_core.reader import Reader
-from lpcm_core.scans import Scan
+from lpcm_core.scans import Scan, Track
 
 from ..evaluation import nearest_distances
 from ..restoring.supply import ScanSupply
@@ -83,6 +83,6 @@ def _likely_tracks(scan: Scan, tracks: Sequence[str]) -> list[str]:
     """A track's name depends on what else was stored with it, so a part of the input may give another."""
     if scan.track.name in tracks:
         return [scan.track.name]
-    is_recorded = ":" in scan.track.format
-    topic = scan.track.name.rpartition(":")[2]
-    return [track for track in tracks if not is_recorded or track.rpartition(":")[2] == topic]
+    if not scan.track.is_recorded:
+        return list(tracks)
+    return [name for name in tracks if Track(name).topic == scan.track.topic]

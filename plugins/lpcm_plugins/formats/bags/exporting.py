@@ -19,8 +19,8 @@ PERIOD_NS = 100_000_000  # between scans that have no stamps
 def exported(scans: Iterable[Scan], encoding: str, new_channel: Callable[[int, str, str], Channel]) -> Iterator[Entry]:
     ids: dict[str, int] = {}
     for number, scan in enumerate(scans):
-        own_encoding = scan.track.format.partition(":")[2]
-        topic = scan.track.name.rpartition(":")[2] if own_encoding else "/points"
+        own_encoding = scan.track.encoding
+        topic = scan.track.topic if own_encoding else "/points"
         stamp_ns = number * PERIOD_NS if scan.stamp_ns is None else scan.stamp_ns
         scan = replace(scan, stamp_ns=stamp_ns, header=scan.header if own_encoding == encoding else b"")
         messages = [(topic, CLOUD, message_of(scan, encoding))]

@@ -191,7 +191,7 @@ class Bag(ABC):
         return digest.digest()
 
     def rebuilt(self, scan: Scan) -> bytes:
-        return message_of(scan, scan.track.format.partition(":")[2])
+        return message_of(scan, scan.track.encoding)
 
     def refill(self, path: Path, rows: Iterable[tuple[int, bytes | None]]) -> None:
         raise LpcmError(f"a file of the format {self.id} has no rows")

@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lpcm_core.errors import NoFit
+
 from ..calibration import PHASE, SIDE, Calibration
 from ..encoder.firings import Key, Keying, find_firings, is_organised, mean_azimuths, organised
 from ..encoder.locating import locate
@@ -44,11 +46,13 @@ def patterns(
     on_rays = np.flatnonzero(rows >= 0)
     scan = _Scan(xyz, rows, on_rays, rows[on_rays], on_steps)
     azimuths = locate(model, xyz, rows).azimuths[on_rays]
+    if not np.isfinite(azimuths).all():
+        raise NoFit("the points' azimuths are not finite")
 
     along_rows = _wrapped(np.diff(azimuths[np.argsort(scan.own_rows, kind="stable")]), model)
     along_rows = along_rows[np.abs(along_rows) > 0.5]  # not from an echo to its twin
     if not len(along_rows):
-        return
+        raise NoFit("the lasers do not turn")
     spin = 1 if np.median(along_rows) > 0 else -1
     spacing = float(np.quantile(np.abs(along_rows), 0.3))  # between firings
 
