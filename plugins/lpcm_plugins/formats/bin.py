@@ -35,7 +35,10 @@ def _usual(name: str) -> str:
 
 def _check_plausible(rows: np.ndarray, source: Input) -> None:
     must_be_sure = source.lossy and not source.alone
-    if cause := odd_floats(rows) or (must_be_sure and odd_extent(rows[:, :3])):
+    cause = odd_floats(rows)
+    if must_be_sure and not cause:
+        cause = odd_extent(rows[:, :3])
+    if cause:
         raise LpcmError(f"{cause}; {ADVICE}")
     if source.lossy and 0 < len(rows) < FEWEST_POINTS_TO_CHANGE:
         raise LpcmError(f"it is too short to be surely a scan; {ADVICE}")

@@ -35,14 +35,15 @@ def packed(type: np.dtype, storable: Callable[[np.dtype], np.dtype]) -> np.dtype
 
 def widened(type: np.dtype) -> np.dtype:
     """The little-endian type that most formats have for a number."""
-    return np.dtype({"f2": "<f4", "b1": "u1"}.get(type.str[1:], type)).newbyteorder("<")
+    rare = {"f2": "f4", "b1": "u1"}
+    return np.dtype(rare.get(type.str[1:], type)).newbyteorder("<")
 
 
 def same_values(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two arrays are equal in either's type. One comparison is not enough, since it may round both."""
     with np.errstate(all="ignore"):
-        return np.array_equal(first, second, equal_nan=True) and np.array_equal(
-            first, second.astype(first.dtype), equal_nan=True
-        )
+        cast_back = second.astype(first.dtype)
+        return np.array_equal(first, second, equal_nan=True) and np.array_equal(first, cast_back, equal_nan=True)
 
 
 def cast(points: np.ndarray, type: np.dtype, format: str, max_error: float = 0.0) -> np.ndarray:
@@ -53,7 +54,7 @@ def cast(points: np.ndarray, type: np.dtype, format: str, max_error: float = 0.0
     if dropped := [name for name in names if name not in (type.names or ())]:
         raise LpcmError(f"{format} has no place for {', '.join(dropped)}; name the fields to keep with --fields")
     result = np.zeros(points.shape, type)
-    squares = np.zeros(points.shape)
+    squared_moves = np.zeros(points.shape)
     for name in names:
         source = points[name]
         if source.dtype.kind not in "biuf" or points.dtype[name].shape != type[name].shape:
@@ -64,8 +65,8 @@ def cast(points: np.ndarray, type: np.dtype, format: str, max_error: float = 0.0
                 continue
             if name not in AXES:
                 raise LpcmError(f"{format} would round field {name} to {type[name].base}; leave it out with --fields")
-            squares += np.where(np.isfinite(source), result[name].astype(np.float64) - source, 0) ** 2
-    check_moves(float(np.sqrt(squares.max(initial=0))), max_error, format)
+            squared_moves += np.where(np.isfinite(source), result[name].astype(np.float64) - source, 0) ** 2
+    check_moves(float(np.sqrt(squared_moves.max(initial=0))), max_error, format)
     return result
 
 

@@ -13,16 +13,13 @@ import numpy as np
 
 from lpcm_core.contracts import Input
 from lpcm_core.errors import LpcmError, NoScans
-from lpcm_core.kit.schema import AXES
 from lpcm_core.scans import Attachment, Scan, Track
 
-from .casting import cast, check_moves, in_metres, same_values, structured, widened
+from .casting import cast, structured
+from .las_conversion import write_converted
 from .las_headers import check_counts, is_unchunked, laszip_record, parse_header, read_head
 
 FIRST_EVLR = struct.Struct("<235xQ")  # in a header of version 1.4
-BRIGHTEST = 65535
-BLOCK = 1 << 20  # points converted at once
-SCALES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 
 
 @contextmanager
@@ -46,9 +43,10 @@ def _crs(header: Any) -> str:
 
 def _without_index(path: Path) -> BinaryIO:
     """A COPC file as plain LAZ."""
-    cloud, file = laspy.read(path), io.BytesIO()
+    cloud = laspy.read(path)
     for records in (cloud.vlrs, cloud.evlrs):
         records[:] = [record for record in records if record.user_id != "copc"]
+    file = io.BytesIO()
     cloud.write(file, do_compress=True)
     file.seek(0)
     return file
@@ -57,14 +55,17 @@ def _without_index(path: Path) -> BinaryIO:
 def _check_chunks(file: BinaryIO, header: Any, end: int) -> None:
     """The compressed points, up to `end`, must hold no more than the header says, or some would be lost."""
     description = lazrs.LazVlr(laszip_record(header))
-    file.seek(start := header.offset_to_point_data)
+    start = header.offset_to_point_data
+    file.seek(start)
     try:
         chunks = lazrs.read_chunk_table(file, description)
     except lazrs.LazrsError as fault:
         raise NoScans("its chunk table is missing, as after a recording that did not end") from fault
-    before_last = sum(points for points, _ in chunks[:-1])
-    spare = end - start - sum(size for _, size in chunks) - 16 * (len(chunks) + 3)  # the table takes less than this
-    if spare > 0 or header.point_count <= before_last - (not chunks or end - start < 64):
+    table_room = 16 * (len(chunks) + 3)  # the table takes fewer bytes than this
+    has_spare_bytes = end - start > sum(size for _, size in chunks) + table_room
+    may_be_empty = not chunks or end - start < 64
+    least_points = sum(points for points, _ in chunks[:-1]) + (0 if may_be_empty else 1)
+    if has_spare_bytes or header.point_count < least_points:
         raise NoScans("it holds more than the points that its header counts")
 
 
@@ -102,6 +103,7 @@ def _read(file: BinaryIO, name: str) -> Scan:
 
 
 def _restore(scan: Scan, path: Path) -> None:
+    """Write a scan between its own header and tail. Compressed points may take other room, which moves the EVLRs."""
     header = parse_header(scan.header)
     points = cast(structured(scan), _record(header), "LAS").view(np.uint8)
     with path.open("w+b") as file:
@@ -120,79 +122,6 @@ def _restore(scan: Scan, path: Path) -> None:
         file.write(scan.trailer)
 
 
-def _blocks(points: np.ndarray) -> Iterator[np.ndarray]:
-    return (points[start : start + BLOCK] for start in range(0, len(points), BLOCK))
-
-
-def _moves(points: np.ndarray, scale: float, offsets: np.ndarray) -> Iterator[float]:
-    """How far each block's points would move, judged in their own type."""
-    for block in _blocks(points):
-        squares = np.zeros(len(block))
-        for axis, offset in zip(AXES, offsets):
-            values = block[axis].astype(np.float64)
-            stored = (np.rint((values - offset) / scale) * scale + offset).astype(widened(block.dtype[axis]))
-            squares += (stored - values) ** 2
-        yield float(np.sqrt(squares.max()))
-
-
-def _scaling(scan: Scan, points: np.ndarray, max_error: float) -> tuple[np.ndarray, np.ndarray]:
-    """The coarsest decimal scale that keeps the points, and offsets that bring them within 32 bits."""
-    if all(structured(scan).dtype[axis] == "<i4" for axis in AXES):
-        return np.array(scan.track.scale), np.array(scan.track.offset)
-    box = np.array([[points[axis].min(), points[axis].max()] if len(points) else [0, 0] for axis in AXES], np.float64)
-    if not np.isfinite(box).all():
-        raise LpcmError("LAS cannot hold a point whose coordinates are NaN or infinite")
-    offsets, largest = np.round(box.mean(axis=1), -3), np.inf
-    for scale in SCALES:
-        if np.abs(box - offsets[:, None]).max() < scale * (2**31 - 1):
-            largest = next((move for move in _moves(points, scale, offsets) if move > max_error), 0.0)
-            if not largest:
-                return np.full(3, scale), offsets
-    check_moves(largest, max_error, "LAS")
-    raise AssertionError
-
-
-def _convert(scan: Scan, path: Path, max_error: float) -> None:
-    """A field goes to the LAS field of its name if that holds its values, and otherwise to extra bytes."""
-    points = in_metres(scan).reshape(-1)
-    names = [name for name in points.dtype.names or () if name not in AXES]
-    formats = [laspy.PointFormat(id) for id in (6, 7, 8, 0, 1, 2, 3, 4, 5, 9, 10)]
-    format = max(formats, key=lambda format: len(set(names) & set(format.dtype().names)))
-    header, standard = laspy.LasHeader(version="1.4", point_format=format), format.dtype()
-    header.scales, header.offsets = _scaling(scan, points, max_error)
-    if scan.track.frame.endswith("]"):
-        header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(scan.track.frame))
-        header.global_encoding.wkt = True
-    taken, targets = {*standard.names, *format.dimension_names}, {}
-    for name in names:
-        type = points.dtype[name]
-        if type.base.kind not in "biuf" or type.shape not in ((), (2,), (3,)) or len(name.encode()) > 25:
-            raise LpcmError(f"LAS cannot hold field {name} ({type}); leave it out with --fields")
-        with np.errstate(invalid="ignore"):
-            fits = name in standard.names and not type.shape
-            fits = fits and all(same_values(b[name], b[name].astype(standard[name])) for b in _blocks(points))
-        targets[name] = name if fits or name not in taken else f"source_{name}"
-        if not fits:
-            header.add_extra_dim(laspy.ExtraBytesParams(targets[name], np.dtype((widened(type.base), type.shape))))
-    shown = 0  # viewers colour by the standard field, so it gets a rounded copy
-    if targets.get("intensity") == "source_intensity" and not points.dtype["intensity"].shape:
-        shown = 1 if (points["intensity"] > 1).any() else BRIGHTEST
-    compressed = path.suffix.lower() != ".las"
-    with (
-        path.open("w+b") as file,
-        laspy.open(file, "w", header=header, do_compress=compressed, closefd=False) as writer,
-    ):
-        for block in _blocks(points):
-            records = laspy.ScaleAwarePointRecord.zeros(len(block), header=header)
-            records.x, records.y, records.z = (block[axis].astype(np.float64) for axis in AXES)
-            records.return_number[:] = records.number_of_returns[:] = 1
-            for name, target in targets.items():
-                records.array[target] = block[name]
-            if shown:
-                records.intensity = np.rint(np.nan_to_num(block["intensity"] * np.float64(shown))).clip(0, BRIGHTEST)
-            writer.write_points(records)
-
-
 class Las:
     same_bytes = True
     is_surveyed = True
@@ -203,7 +132,7 @@ class Las:
     def read(self, source: Input) -> Iterator[Scan | Attachment]:
         with source.path.open("rb") as file:
             indexed = bool(parse_header(read_head(file)).vlrs.get_by_id("copc"))
-            if indexed and not source.scans_only:
+            if indexed and not source.scans_only:  # its index points into the compressed bytes, so those must stay
                 yield from source.whole()
             else:
                 yield _read(_without_index(source.path) if indexed else file, source.name)
@@ -213,4 +142,4 @@ class Las:
             if scan.header:
                 _restore(scan, path)
             else:
-                _convert(scan, path, max_error)
+                write_converted(scan, path, max_error)

@@ -28,19 +28,16 @@ class Npy:
         try:
             array = np.lib.format.open_memmap(source.path, "r")
         except (ValueError, EOFError) as fault:
-            raise (NoScans if "objects" in str(fault) else LpcmError)(
-                f"it is not an array of points: {fault}"
-            ) from fault
+            is_whole = "objects" in str(fault)  # it is a pickle, and not broken
+            raise (NoScans if is_whole else LpcmError)(f"it is not an array of points: {fault}") from fault
         if source.path.stat().st_size > array.offset + array.nbytes:
             raise NoScans("more follows its first array")
-        if array.dtype.names and not set(AXES) <= set(array.dtype.names):
-            raise NoScans(f"the points need fields x, y and z; found: {', '.join(array.dtype.names)}")
-        rows = array.dtype.kind == "f" and array.ndim in (2, 3) and 3 <= array.shape[-1] <= WIDEST_ROW
-        table = (array.ndim == 3 and array.shape[1:] in MATRICES) or TABLES.search(source.path.stem.lower())
-        lone = len(source.siblings) == 1 and len(array) < FEWEST_ROWS if array.ndim else True
-        if not array.dtype.names and (not rows or ((table or lone) and not source.alone)):
+        if array.dtype.names:
+            if not set(AXES) <= set(array.dtype.names):
+                raise NoScans(f"the points need fields x, y and z; found: {', '.join(array.dtype.names)}")
+        elif not _is_rows_of_points(array, source):
             raise NoScans(f"an array of {array.dtype} in the shape {array.shape} is not a scan")
-        if source.lossy and not array.dtype.names and (cause := _doubt(array, source.alone)):
+        elif source.lossy and (cause := _doubt(array, source.alone)):
             raise NoScans(cause)
         yield Scan(array, source.name, header=_header_of(array, source.path))
 
@@ -54,6 +51,15 @@ class Npy:
             points = points[sorted(offsets, key=offsets.__getitem__)]  # .npy lists fields by offset
         with path.open("wb") as file:
             np.save(SimpleNamespace(write=file.write), points)  # given a real file, numpy misses a full disk
+
+
+def _is_rows_of_points(array: np.ndarray, source: Input) -> bool:
+    """A folder also has arrays of poses, calibrations and the like. One that the user named is taken at its word."""
+    if array.dtype.kind != "f" or array.ndim not in (2, 3) or not 3 <= array.shape[-1] <= WIDEST_ROW:
+        return False
+    is_table = (array.ndim == 3 and array.shape[1:] in MATRICES) or TABLES.search(source.path.stem.lower())
+    is_lone_and_short = len(source.siblings) == 1 and len(array) < FEWEST_ROWS
+    return source.alone or not (is_table or is_lone_and_short)
 
 
 def _doubt(array: np.ndarray, is_named: bool) -> str | None:
@@ -73,7 +79,7 @@ def _header_of(array: np.memmap, path: Path) -> bytes:
     if not array.flags.c_contiguous:
         with path.open("rb") as file:
             return file.read(array.offset)
-    return b"" if array.dtype.names else b"rows"
+    return b"" if array.dtype.names else b"rows"  # so that it is written as rows again, and not with named fields
 
 
 def _describes(header: bytes, points: np.ndarray) -> bool:

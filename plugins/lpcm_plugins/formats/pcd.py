@@ -19,6 +19,8 @@ from .casting import cast, in_metres, packed, widened
 DATA_LINE = re.compile(rb"^[ \t]*DATA[ \t]+(\w+)[ \t\r]*(\n|\Z)", re.MULTILINE | re.IGNORECASE)
 KINDS = {"F": "f", "I": "i", "U": "u"}
 COLOURS = ("rgb", "rgba")
+NO_VIEWPOINT = "0 0 0 1 0 0 0"
+PADDING = "_"  # a field's name
 SIZES = struct.Struct("<II")  # compressed, and whole
 MOST_EXPANSION = 128  # LZF cannot do better
 
@@ -35,7 +37,8 @@ class Header:
         lines = [line.split() for line in header.decode("utf-8-sig", "replace").splitlines()]
         entries = {words[0].upper(): words[1:] for words in lines if words}
         try:
-            names, encoding = text.lower_axes(entries["FIELDS"]), entries["DATA"][0].lower()
+            names = text.lower_axes(entries["FIELDS"])
+            encoding = entries["DATA"][0].lower()
             counts = map(int, entries.get("COUNT", ["1"] * len(names)))
             fields = list(zip(names, entries["TYPE"], entries["SIZE"], counts, strict=True))
             height, width = (int(entries.get(key, ["1"])[0]) for key in ("HEIGHT", "WIDTH"))
@@ -48,13 +51,14 @@ class Header:
         if encoding not in ("ascii", "binary", "binary_compressed") or count < 0 or not type.itemsize:
             raise LpcmError(f"its header has DATA {encoding} and POINTS {count}")
         shape = (height, width) if height > 1 and height * width == count else (count,)
-        return cls(type, shape, encoding, " ".join(entries.get("VIEWPOINT", "0001000")))
+        return cls(type, shape, encoding, " ".join(entries.get("VIEWPOINT", NO_VIEWPOINT.split())))
 
     def build(self) -> bytes:
         names = self.type.names or ()
         if unfit := [name for name in names if name.split() != [name]]:
             raise LpcmError(f"PCD cannot name a field {unfit[0]!r}; leave it out with --fields")
-        fields, count = [self.type[name] for name in names], math.prod(self.shape)
+        fields = [self.type[name] for name in names]
+        count = math.prod(self.shape)
         height = self.shape[0] if len(self.shape) == 2 and count else 1
         lines = [
             "# .PCD v0.7 - Point Cloud Data file format\nVERSION 0.7",
@@ -69,11 +73,14 @@ class Header:
 
 
 def _record(fields: list[tuple[str, str, str, int]], keep_padding: bool) -> np.dtype:
+    """From each field's name, TYPE, SIZE and COUNT. Only in a binary file is padding a gap, and not a field."""
     names: list[str] = []
-    formats, offsets, size = [], [], 0
+    formats, offsets = [], []
+    size = 0
     for name, kind, width, count in fields:
-        type = np.dtype((f"<{KINDS.get(kind.upper(), '?')}{int(width)}", (count,) * (count != 1)))
-        if count and not (name == "_" and keep_padding):
+        shape = () if count == 1 else (count,)
+        type = np.dtype((f"<{KINDS.get(kind.upper(), '?')}{int(width)}", shape))
+        if count and not (name == PADDING and keep_padding):
             names.append(f"{name}_{len(names)}" if name in names else name)
             formats.append(type)
             offsets.append(size)
@@ -83,20 +90,23 @@ def _record(fields: list[tuple[str, str, str, int]], keep_padding: bool) -> np.d
 
 def _with_colours(type: np.dtype) -> np.dtype:
     """The type with packed colours as integers."""
-    names = type.names or ()
-    return np.dtype([(n, "<u4" if n in COLOURS and type[n].kind == "f" else type[n]) for n in names])
+    return np.dtype([(name, "<u4" if name in _float_colours(type) else type[name]) for name in type.names or ()])
+
+
+def _float_colours(type: np.dtype) -> list[str]:
+    return [name for name in COLOURS if name in (type.names or ()) and type[name].kind == "f"]
 
 
 def _read_text(body: bytes, type: np.dtype, count: int, newline: bytes, lossy: bool) -> tuple[np.ndarray, bytes]:
     lines, rest = text.split_lines(body, count, newline)
-    if len(lines) and not rest and not body[-1:].isspace() and len(lines[-1].split()) < len(lines[0].split()):
+    ends_within_line = lines and not rest and not body[-1:].isspace()
+    if ends_within_line and len(lines[-1].split()) < len(lines[0].split()):
         raise LpcmError("it is cut short in its last point")
     points = text.parse_points(lines, type, lossy)
     # PCL prints a packed colour as its integer under TYPE F, which float32 would round.
-    colours = [points[name] for name in COLOURS if name in (type.names or ()) and type[name].kind == "f"]
-    if any(colour.dtype != "<f4" or colour.max(initial=0) > 1 << 24 for colour in colours) and all(
-        map(_is_packed, colours)
-    ):
+    colours = [points[name] for name in _float_colours(type)]
+    would_round = any(colour.dtype != "<f4" or colour.max(initial=0) > 1 << 24 for colour in colours)
+    if would_round and all(map(_is_packed, colours)):
         points = text.parse_points(lines, _with_colours(type), lossy)
     return points, rest
 
@@ -106,11 +116,11 @@ def _is_packed(colour: np.ndarray) -> bool:
 
 
 def _read_compressed(body: bytes, type: np.dtype, count: int) -> tuple[np.ndarray, bytes]:
+    """The points and the trailer. The data is LZF of all values of one field, and then of the next."""
     import lzf
 
-    points = np.empty(0, type)
     if not count:
-        return points, body
+        return np.empty(0, type), body
     size, whole = SIZES.unpack_from(body.ljust(SIZES.size))
     if len(body) < SIZES.size + size:
         raise LpcmError(f"it is cut short: {len(body)} bytes of points")
@@ -137,8 +147,11 @@ def _compressed(points: np.ndarray) -> bytes:
     import lzf
 
     data = b"".join(points[name].tobytes() for name in points.dtype.names or ())
-    squeezed = lzf.compress(data, len(data) + len(data) // 16 + 64) if data else b""
-    return SIZES.pack(len(squeezed), len(data)) + squeezed if data else b""
+    if not data:
+        return b""
+    room = len(data) + len(data) // 16 + 64  # for data that does not shrink
+    compressed = lzf.compress(data, room)
+    return SIZES.pack(len(compressed), len(data)) + compressed
 
 
 class Pcd:
@@ -163,10 +176,8 @@ class Pcd:
 
     def write(self, scan: Scan, path: Path, max_error: float) -> None:
         points, head, tail = in_metres(scan), scan.header, scan.trailer
-        header = Header.parse(head) if head else Header(np.dtype([]), (), "binary", "0 0 0 1 0 0 0")
-        as_text = header.encoding == "ascii"
-        own, declared = (text.widest(_with_colours(type)) if as_text else type for type in (points.dtype, header.type))
-        if own != declared:
+        header = Header.parse(head) if head else Header(np.dtype([]), (), "binary", NO_VIEWPOINT)
+        if not _declares(header, points.dtype):
             points = cast(points, packed(points.dtype, _storable), "PCD")
             head, tail = Header(points.dtype, points.shape, header.encoding, header.viewpoint).build(), b""
         points = points.reshape(-1)
@@ -174,9 +185,18 @@ class Pcd:
             file.write(head)
             if header.encoding == "ascii":
                 file.writelines(text.point_lines(points, text.newline_of(head)))
+            elif header.encoding == "binary":
+                file.write(points.view(np.uint8).data)
             else:
-                file.write(points.view(np.uint8).data if header.encoding == "binary" else _compressed(points))
+                file.write(_compressed(points))
             file.write(tail)
+
+
+def _declares(header: Header, type: np.dtype) -> bool:
+    """Whether points of a type can be written under a header. Text may have been read into wider types."""
+    if header.encoding != "ascii":
+        return type == header.type
+    return text.widest(_with_colours(type)) == text.widest(_with_colours(header.type))
 
 
 def _storable(type: np.dtype) -> np.dtype:

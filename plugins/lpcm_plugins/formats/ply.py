@@ -1,5 +1,6 @@
 """Polygon files. The vertices are the scan; other elements, such as faces, are kept in its header and trailer."""
 
+import codecs
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -61,7 +62,8 @@ class Element:
 
 def _parse(data: bytes) -> tuple[str, list[Element], int]:
     """The encoding, the elements and the size of the header."""
-    if not (end := END.search(text.header_lines(data))) or not data.lstrip(b"\xef\xbb\xbf").startswith(b"ply"):
+    end = END.search(text.header_lines(data))
+    if not end or not data.lstrip(codecs.BOM_UTF8).startswith(b"ply"):
         raise LpcmError("it is empty" if not data else "it is not a PLY file, or is cut short: no end_header")
     encoding, elements = "", []
     for line in data[: end.start()].decode(errors="replace").splitlines():
@@ -92,7 +94,8 @@ def _properties(type: np.dtype, newline: bytes) -> bytes:
         if name.split() != [name]:
             raise LpcmError(f"PLY cannot name a field {name!r}; leave it out with --fields")
         count = type[name].itemsize // type[name].base.itemsize
-        for label in [f"{name}_{index}" for index in range(count)] if type[name].shape else [name]:
+        labels = [f"{name}_{index}" for index in range(count)] if type[name].shape else [name]
+        for label in labels:
             lines.append(f"property {NAMES[type[name].base.str[1:]]} {label}".encode() + newline)
     return b"".join(lines)
 
@@ -105,7 +108,8 @@ def _first_vertex(data: bytes, encoding: str, elements: list[Element], start: in
     """Its offset, after any elements that come before it."""
     for element in elements[: elements.index(_vertices(elements))]:
         if encoding == "ascii":
-            start = len(data) - len(text.split_lines(data[start:], element.count, text.newline_of(data))[1])
+            _, rest = text.split_lines(data[start:], element.count, text.newline_of(data))
+            start = len(data) - len(rest)
         elif element.lists:
             raise NoScans(f"its element {element.name!r} has lists and comes before the vertices")
         else:
@@ -172,7 +176,7 @@ class Ply:
         yield scan
 
     def extras(self, scan: Scan) -> str:
-        elements = _parse(scan.header)[1]
+        _, elements, _ = _parse(scan.header)
         others = [element for element in elements if element.name not in ("vertex", "camera") and element.count]
         lists = [f"{words[-1]} lists" for words in _vertices(elements).lists]
         return " and ".join([*(f"{element.name} elements" for element in others), *lists])
@@ -183,7 +187,8 @@ class Ply:
         encoding, elements, _ = _parse(head)
         order, vertices = ORDERS[encoding], _vertices(elements)
         declared = vertices.record(order)
-        if points.dtype != declared and (encoding != "ascii" or text.widest(points.dtype) != text.widest(declared)):
+        is_text_of_same_fields = encoding == "ascii" and text.widest(points.dtype) == text.widest(declared)
+        if points.dtype != declared and not is_text_of_same_fields:
             points = cast(points, packed(points.dtype, lambda type: _storable(type).newbyteorder(order)), "PLY")
             head = _with_properties(head, points.dtype, vertices)
         with path.open("wb") as file:

@@ -10,7 +10,7 @@ from lpcm_core.errors import LpcmError
 from lpcm_core.kit.schema import AXES
 from lpcm_core.kit.spelling import ColumnStyle, Style, columns_of, spell
 
-NEGLIGIBLE = 1e-4
+NEGLIGIBLE = 1e-4  # float32 may round a value by so much; the digits that it loses are stored apart
 HEADER_BYTES = 1 << 20  # a header ends within so many
 
 
@@ -95,14 +95,18 @@ def widest(type: np.dtype) -> np.dtype:
 def _needs_doubles(values: np.ndarray, tolerance: float) -> bool:
     """Whether float32 would lose digits that matter, as of UTM coordinates or of a time since 1970."""
     with np.errstate(all="ignore"):
-        values = values[np.abs(values.astype(np.float32) - values) > tolerance]
-        values = values[values.astype(np.float32).astype(bytes).astype(np.float64) != values]
-        pairs = zip(values.tolist(), values.astype(np.float32).tolist())
+        moved = values[np.abs(values.astype(np.float32) - values) > tolerance]
+        as_shortest = moved.astype(np.float32).astype(bytes).astype(np.float64)
+        doubtful = moved[as_shortest != moved]
+        pairs = zip(doubtful.tolist(), doubtful.astype(np.float32).tolist())
+    # A float32 that was printed with more digits than it needs still loses nothing.
     return any(float(f"{single:.{_digits(value)}g}") != value for value, single in pairs)
 
 
 def _digits(value: float) -> int:
-    return len(np.format_float_scientific(abs(value), trim="-").partition("e")[0].replace(".", ""))
+    """How many are significant."""
+    mantissa, _, _ = np.format_float_scientific(abs(value), trim="-").partition("e")
+    return len(mantissa.replace(".", ""))
 
 
 def point_lines(points: np.ndarray, newline: bytes) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lpcm_core.errors import LpcmError, missing_extra
 from lpcm_core.kit.weights import read_weights, weights_file
+from lpcm_core.storage import is_url
 from lpcm_plugins.networks.weights import shipped
 
 from ..files.staging import check_free, staged_file
@@ -30,24 +31,32 @@ def train(
     if network not in NETWORKS:
         raise LpcmError(f"there is no network {network!r}; choose from {', '.join(NETWORKS)}")
     check_free(output, force, inputs)
-    name, data = read_weights(start) if start not in (FRESH, SHIPPED) else (network, b"")
-    if name != network:
-        raise LpcmError(f"{start} holds the {name} network, not the {network} one")
+    weights = _start_weights(network, start)
     with missing_extra("train"):
         from .coder import CoderTask
         from .flow import FlowTask
-        from .loop import Task, optimise
+        from .loop import Run, Task, optimise
         from .segmenter import SegmenterTask
-    images: dict[str, Task] = {"voxel-flow": FlowTask(), "segmenter": SegmenterTask()}
-    task = images.get(network) or CoderTask(network)
-    model = task.fresh(width, seed) if start == FRESH else task.loaded(data or shipped(network))
-    examples, checkpoint = (
-        task.examples(inputs, seed),
-        Path(f"{Path(output).name if '://' in output else output}.checkpoint"),
-    )
+    image_tasks: dict[str, Task] = {"voxel-flow": FlowTask(), "segmenter": SegmenterTask()}
+    task = image_tasks.get(network) or CoderTask(network)
+    model = task.fresh(width, seed) if weights is None else task.loaded(weights)
+    examples = task.examples(inputs, seed)
+    checkpoint = Path(f"{Path(output).name if is_url(output) else output}.checkpoint")
     recipe = repr((network, list(inputs), steps, start, width, seed))
-    optimise(task, model, examples, steps, seed, device, start == FRESH, checkpoint, recipe)
+    optimise(task, model, examples, Run(steps, seed, device, weights is None, checkpoint, recipe))
     with staged_file(output, force) as path:
         path.write_bytes(weights_file(network, task.exported(model)))
     checkpoint.unlink(missing_ok=True)
     return task.scores(model, task.examples(held_out, seed) if held_out else examples)
+
+
+def _start_weights(network: str, start: str) -> bytes | None:
+    """None for a fresh network."""
+    if start == FRESH:
+        return None
+    if start == SHIPPED:
+        return shipped(network)
+    name, weights = read_weights(start)
+    if name != network:
+        raise LpcmError(f"{start} holds the {name} network, not the {network} one")
+    return weights

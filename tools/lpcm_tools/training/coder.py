@@ -1,5 +1,9 @@
-"""Trains the neural coder's networks to give each value a likely distribution."""
+"""Trains the neural coder's networks to give each value a likely distribution.
 
+The examples are the very inputs that the coder gathers. The loss is the bits that its mixture would spend.
+"""
+
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,8 +25,13 @@ from ..images import as_coded
 from .designs import field_design, range_design
 from .layers import Form, Model, scaled
 
-BATCH, MOST_SCANS, VALUES_A_PLANE = 4096, 64, 30_000  # scans of each input
-VARIANTS, VALUES_A_VARIANT = 3, 6000
+BATCH = 4096  # values
+MOST_SCANS = 64  # of each input
+VALUES_A_PLANE = 30_000
+VARIANTS, VALUES_A_VARIANT = 3, 6000  # of each plane, as if from other sensors
+FEWEST_VALUES = 2000  # of a plane that is worth learning from
+MOST_BITS = 12  # a value: a plane that takes more is noise
+SCORED_BATCHES = 200
 HIDDEN = {"range": (96, 48, 32), "field": (64, 36, 24)}
 # One set of weights serves every bound and every kind of frame, so each input is seen in several ways.
 RANGE_PASSES: list[dict[str, Any]] = [
@@ -39,14 +48,15 @@ type Examples = tuple[np.ndarray, np.ndarray]
 
 def _images(input: str, ranges: bool) -> Iterator[tuple[np.ndarray, Context]]:
     """The input's images of ranges, or of fields, that are worth learning from."""
-    scans = [scan for scan, _ in zip(read_scans(input), range(MOST_SCANS))]
+    scans = list(itertools.islice(read_scans(input), MOST_SCANS))
     for options in RANGE_PASSES if ranges else FIELD_PASSES:
-        coded = as_coded(scans, **{"inter": "pose-warp", "fields": "x,y,z" if ranges else None} | options)
+        defaults = {"inter": "pose-warp", "fields": "x,y,z" if ranges else None}
+        coded = as_coded(scans, **defaults | options)
         for plane, context in (each for seen in coded for each in seen.planes):
             if context.grid is None or context.mask is None or (context.role == Role.RANGE) != ranges:
                 continue
             count = context.mask.sum()
-            if count > 2000 and neural.FEWEST_BITS < cell_bits(plane, context).sum() / count < 12:
+            if count > FEWEST_VALUES and neural.FEWEST_BITS < cell_bits(plane, context).sum() / count < MOST_BITS:
                 yield plane, context
 
 
@@ -60,7 +70,8 @@ def _as_another_sensor(plane: np.ndarray, context: Context, random: np.random.Ge
 
     if context.role != Role.RANGE:  # a field's zero and its unit are arbitrary
         zero = random.choice([0, random.choice(plane[context.mask])])
-        plane = np.rint((plane - zero) * random.choice([1, -1, random.uniform(0.1, 1)])).astype(np.int32) * context.mask
+        unit = random.choice([1, -1, random.uniform(0.1, 1)])
+        plane = np.rint((plane - zero) * unit).astype(np.int32) * context.mask
     return view(plane), replace(
         context,
         shape=view(plane).shape,
@@ -73,8 +84,9 @@ def _as_another_sensor(plane: np.ndarray, context: Context, random: np.random.Ge
 
 
 def _tail(distance: torch.Tensor) -> torch.Tensor:
+    """The share of a bell that lies beyond so many widths, on one side."""
     a, b, c = mixture.BELL
-    t = distance.abs().clamp(max=200)
+    t = distance.abs().clamp(max=mixture.FARTHEST)
     return 0.5 / (1 + t * (a + t * (b + c * t * t))).square().square()
 
 
@@ -84,8 +96,10 @@ def bits_of(outputs: torch.Tensor, truths: torch.Tensor) -> torch.Tensor:
     anchors, scales, values = truths.T.contiguous().split([len(offsets), 1, 1])
     sharpness = torch.exp2(-2 * widths) / scales
     distances = (values - anchors - offsets * scales).abs()
-    inner, outer = _tail((distances - 0.5) * sharpness), _tail((distances + 0.5) * sharpness)
-    masses = torch.where(distances < 0.5, 1 - inner, inner) - outer
+    beyond_near_edge = _tail((distances - 0.5) * sharpness)
+    beyond_far_edge = _tail((distances + 0.5) * sharpness)
+    holds_centre = distances < 0.5
+    masses = torch.where(holds_centre, 1 - beyond_near_edge, beyond_near_edge) - beyond_far_edge
     weights = torch.softmax(logits * (2 * math.log(2)), dim=0)
     return -torch.log2((weights * masses).sum(dim=0) + 2.0**-mixture.PRECISION)
 
@@ -100,8 +114,11 @@ class CoderTask:
     def fresh(self, width: float, seed: int) -> Model:
         forms = [*map(Form, HIDDEN[self._name]), Form(self._design.outputs)]
         model = Model(len(self._design.features), scaled(forms, width), seed)
-        biases = model.biases[-1].data.view(-1, 3)
-        biases[1:, 1], biases[1:, 2], biases[-1, 1] = 0.7, -1, 3.5 if self._name == "range" else 1.2
+        # The first bell starts narrow and heavy, the others wider and lighter, and the last very wide.
+        _, log_widths, log_weights = model.biases[-1].data.view(-1, mixture.OUTPUTS_A_BELL).T
+        log_widths[1:] = 0.7
+        log_weights[1:] = -1
+        log_widths[-1] = 3.5 if self._name == "range" else 1.2
         return model
 
     def loaded(self, data: bytes) -> Model:
@@ -118,7 +135,8 @@ class CoderTask:
         return features[chosen], truths[chosen]
 
     def examples(self, inputs: Sequence[str], seed: int) -> Examples:
-        random, found = np.random.default_rng(seed), []
+        random = np.random.default_rng(seed)
+        found = []
         for plane, context in (image for input in inputs for image in _images(input, self._name == "range")):
             found.append(self._sample(plane, context, VALUES_A_PLANE, random))
             for _ in range(VARIANTS):
@@ -136,8 +154,7 @@ class CoderTask:
         return bits_of(model(batch[0].float() / ONE), batch[1]).mean()
 
     def scores(self, model: Model, examples: Examples) -> dict[str, float]:
-        batches = (self.batch(examples, np.random.default_rng(seed)) for seed in range(200))
+        batches = (self.batch(examples, np.random.default_rng(seed)) for seed in range(SCORED_BATCHES))
         with torch.no_grad():
-            return {
-                "bits a value": float(np.mean([self.loss(model, *map(torch.from_numpy, batch)) for batch in batches]))
-            }
+            losses = [self.loss(model, *map(torch.from_numpy, batch)) for batch in batches]
+        return {"bits a value": float(np.mean(losses))}

@@ -9,7 +9,9 @@ from lpcm_plugins.networks.weights import pack_network, unpack_network
 
 from .layers import Form, Model, scaled
 
-CROP, CROPS = (16, 256), 12
+CROP = (16, 256)  # rows and columns
+CROPS = 12  # in a batch
+
 type Images = list[Sequence[np.ndarray]]  # each example is some (channels, rows, columns) arrays
 
 

@@ -10,7 +10,9 @@ from torch.nn import functional
 
 from lpcm_plugins.networks.weights import EXACT, LARGEST, ONE, Layer, Network, Pair
 
-LIMIT = LARGEST / ONE
+LIMIT = LARGEST / ONE  # of an activation
+WEIGHTS_SHARE, BIAS_SHARE = 0.9, 0.05  # of the sums that stay exact
+LAST_GAIN = 0.05  # a fresh network starts with outputs near 0
 
 
 class Form(NamedTuple):
@@ -24,8 +26,9 @@ class Form(NamedTuple):
 def _shift(weights: torch.Tensor) -> int:
     """The finest scale at which weights fit 8 bits and their sums stay exact."""
     sizes = weights.detach().abs()
-    most = max(float(sizes.max()) / 127, float(sizes.sum(dim=1).max()) * LARGEST / (0.9 * EXACT), 1e-4)
-    return max(math.floor(-math.log2(most)), 0)
+    step_for_8_bits = float(sizes.max()) / 127
+    step_for_sums = float(sizes.sum(dim=1).max()) * LARGEST / (WEIGHTS_SHARE * EXACT)
+    return max(math.floor(-math.log2(max(step_for_8_bits, step_for_sums, 1e-4))), 0)
 
 
 class Model(torch.nn.Module):
@@ -33,14 +36,19 @@ class Model(torch.nn.Module):
 
     def __init__(self, inputs: int, forms: Sequence[Form], seed: int = 0) -> None:
         super().__init__()
-        self.forms, self.rounded = forms, False
-        self.weights, self.biases = torch.nn.ParameterList(), torch.nn.ParameterList()
-        channels, random = [inputs], torch.Generator().manual_seed(seed)
-        for index, form in enumerate(forms, 1):
-            fan = (channels[-1] + bool(form.skip) * channels[form.skip]) * math.prod(form.kernel)
-            gain = math.sqrt(2 / fan) * (0.05 if index == len(forms) else 1)
-            self.weights.append(gain * torch.randn(form.channels * math.prod(form.up), fan, generator=random))
-            self.biases.append(torch.zeros(form.channels * math.prod(form.up)))
+        self.forms = forms
+        self.rounded = False  # whether it runs its weights as they will be stored
+        self.weights = torch.nn.ParameterList()
+        self.biases = torch.nn.ParameterList()
+        random = torch.Generator().manual_seed(seed)
+        channels = [inputs]
+        for number, form in enumerate(forms, 1):
+            skipped = channels[form.skip] if form.skip else 0
+            fan_in = (channels[-1] + skipped) * math.prod(form.kernel)
+            gain = math.sqrt(2 / fan_in) * (LAST_GAIN if number == len(forms) else 1)  # He's
+            outputs = form.channels * math.prod(form.up)
+            self.weights.append(gain * torch.randn(outputs, fan_in, generator=random))
+            self.biases.append(torch.zeros(outputs))
             channels.append(form.channels)
 
     @classmethod
@@ -53,11 +61,13 @@ class Model(torch.nn.Module):
         return model
 
     def network(self) -> Network:
+        """As integers. Each bias gains a half, since the runtime's shift rounds down."""
         layers = []
         for form, weights, biases in zip(self.forms, self.weights, self.biases):
             shift = _shift(weights)
             integers = (weights.detach().cpu() * 2**shift).round().numpy().astype(np.int8)
-            offsets = ((biases.detach().cpu() * ONE + 0.5) * 2**shift).round().numpy().clip(-0.05 * EXACT, 0.05 * EXACT)
+            offsets = ((biases.detach().cpu() * ONE + 0.5) * 2**shift).round().numpy()
+            offsets = offsets.clip(-BIAS_SHARE * EXACT, BIAS_SHARE * EXACT)
             shaped = integers.reshape(len(integers), -1, *form.kernel)
             layers.append(Layer(shaped, offsets.astype(np.int32), shift, form.down, form.up, form.skip))
         return layers
@@ -68,11 +78,10 @@ class Model(torch.nn.Module):
             if self.rounded:  # as it will be stored, with the gradient passed straight through
                 scale = 2 ** _shift(weights)
                 weights = weights + ((weights * scale).round() / scale - weights).detach()
-            sums = (
-                functional.linear(outputs[-1], weights, biases)
-                if inputs.dim() == 2
-                else _convolved(form, weights, biases, outputs)
-            )
+            if inputs.dim() == 2:
+                sums = functional.linear(outputs[-1], weights, biases)
+            else:
+                sums = _convolved(form, weights, biases, outputs)
             outputs.append(functional.hardtanh(sums, 0 if index < len(self.forms) else -LIMIT, LIMIT))
         return outputs[-1] if inputs.dim() == 2 else outputs[-1][..., : inputs.shape[2], : inputs.shape[3]]
 
@@ -90,4 +99,6 @@ def _convolved(form: Form, weights: torch.Tensor, biases: torch.Tensor, outputs:
 
 
 def scaled(forms: Sequence[Form], width: float) -> list[Form]:
-    return [*(form._replace(channels=max(round(form.channels * width), 1)) for form in forms[:-1]), forms[-1]]
+    """With `width` times the channels in each hidden layer."""
+    *hidden, last = forms
+    return [*(form._replace(channels=max(round(form.channels * width), 1)) for form in hidden), last]

@@ -1,11 +1,12 @@
 """Trains the segmenter on SemanticKITTI's labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 
 from lpcm_core.errors import LpcmError
+from lpcm_core.scans import Scan
 from lpcm_plugins.networks import segmenter
 from lpcm_plugins.networks.runtime import run_image
 from lpcm_plugins.networks.segmenter import Kind
@@ -17,8 +18,9 @@ from ..storing.wishes import Wishes
 from .crops import Images, ImageTask
 from .layers import Form, Model
 
-UNLABELLED = -100
-LABELS = {
+LABEL_FIELD = "label"
+UNLABELLED = -100  # which torch's loss passes over
+LABELS = {  # SemanticKITTI's classes of each kind
     Kind.GROUND: (40, 44, 48, 49, 60, 72),
     Kind.BUILDING: (50, 51, 52),
     Kind.VEGETATION: (70, 71),
@@ -31,8 +33,31 @@ VIEWS = ((1, 1), (1, -1), (2, 1), (2, -2), (1, 2), (4, -1), (1, 1), (1, -2), (1,
 SLOPE = 0.05  # the spread of the tilts that all views but the first get
 
 
+def _kinds_of(labels: np.ndarray) -> np.ndarray:
+    """A label's low half is its class, and its high half its instance."""
+    kinds = np.full(1 << 16, UNLABELLED, np.int8)
+    for kind, classes in LABELS.items():
+        kinds[list(classes)] = kind
+    return kinds[labels & 0xFFFF]
+
+
+def _views(scan: Scan, random: np.random.Generator) -> Iterator[list[np.ndarray]]:
+    """The network's inputs and each cell's true kind, for each of the VIEWS; none if the scan has no rays."""
+    members, placement = next(as_coded([scan], fields="x,y,z", max_error=0.001)).parts[0]
+    if not placement.grid.rays:
+        return
+    truth = np.full(placement.occupied.shape, UNLABELLED, np.int8)
+    truth.ravel()[placement.cells] = _kinds_of(scan.points[LABEL_FIELD][members])
+    x, y, z = placement.grid.rays.points(placement.ranges[0])
+    for number, (rows, columns) in enumerate(VIEWS):
+        slope_x, slope_y = random.normal(0, SLOPE if number else 0, 2)
+        tilted = np.array([x, y, z + slope_x * x + slope_y * y])
+        yield [segmenter.inputs_of(tilted[:, ::rows, ::columns]).astype(np.int16), truth[:1, ::rows, ::columns]]
+
+
 class SegmenterTask(ImageTask):
-    inputs, crop = segmenter.INPUTS, (16, 384)
+    inputs = segmenter.INPUTS
+    crop = (16, 384)
     forms = (
         Form(12, SQUARE, down=(1, 2)),
         Form(20, SQUARE, down=(2, 2)),
@@ -46,27 +71,12 @@ class SegmenterTask(ImageTask):
     )
 
     def examples(self, inputs: Sequence[str], seed: int) -> Images:
-        kinds = np.full(1 << 16, UNLABELLED, np.int8)
-        for kind, labels in LABELS.items():
-            kinds[list(labels)] = kind
-        items = (scan for input in inputs for scan in Contents(input, Wishes(poses="none")).scans())
-        found: Images = []
         random = np.random.default_rng(seed)
-        for scan in (item for item in items if "label" in (item.points.dtype.names or ())):
-            members, placement = next(as_coded([scan], fields="x,y,z", max_error=0.001)).parts[0]
-            if rays := placement.grid.rays:
-                truth = np.full(placement.occupied.shape, UNLABELLED, np.int8)
-                truth.ravel()[placement.cells] = kinds[scan.points["label"][members] & 0xFFFF]
-                xyz = rays.points(placement.ranges[0])
-                for view, (rows, columns) in enumerate(VIEWS):
-                    slopes = random.normal(0, SLOPE * bool(view), 2)
-                    tilted = np.array([xyz[0], xyz[1], xyz[2] + slopes[0] * xyz[0] + slopes[1] * xyz[1]])
-                    found.append(
-                        [
-                            segmenter.inputs_of(tilted[:, ::rows, ::columns]).astype(np.int16),
-                            truth[:1, ::rows, ::columns],
-                        ]
-                    )
+        found: Images = []
+        for input in inputs:
+            for scan in Contents(input, Wishes(poses="none")).scans():
+                if LABEL_FIELD in (scan.points.dtype.names or ()):
+                    found += _views(scan, random)
         if not found:
             raise LpcmError("the inputs have no spinning sensor's scans with SemanticKITTI labels")
         return found
@@ -79,12 +89,12 @@ class SegmenterTask(ImageTask):
 
     def scores(self, model: Model, examples: Images) -> dict[str, float]:
         """Of the integer network, on whole scans."""
-        confusion, network = np.zeros((len(Kind), len(Kind))), model.network()
-        for features, truth in examples[:: len(VIEWS)]:
-            known = truth[0] != UNLABELLED
-            np.add.at(
-                confusion, (truth[0][known], run_image(network, features.astype(np.float32)).argmax(axis=0)[known]), 1
-            )
+        network = model.network()
+        confusion = np.zeros((len(Kind), len(Kind)))
+        for features, (truth,) in examples[:: len(VIEWS)]:
+            is_known = truth != UNLABELLED
+            guess = run_image(network, features.astype(np.float32)).argmax(axis=0)
+            np.add.at(confusion, (truth[is_known], guess[is_known]), 1)
         right = np.diag(confusion)
         ious = right / np.maximum(confusion.sum(axis=0) + confusion.sum(axis=1) - right, 1)
         by_kind = {f"{kind.name.lower()} IoU": float(ious[kind]) for kind in Kind}

@@ -5,7 +5,7 @@ import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u
 CODES = {type: code for code, type in TYPES.items()}
 LAST_COMMON_CODE = 8  # few readers know the types after it
 HEADER = "std_msgs/msg/Header"
+CDR_HEADER_BYTES = 4
 DEFAULT_FRAME = "lidar"
 
 
@@ -54,17 +55,29 @@ class _Wire:
     def __init__(self, data: bytes, encoding: str) -> None:
         self._data, self._cdr = data, encoding == "cdr"
         self._order = _byte_order(data, encoding)
-        self.at = 4 * self._cdr
+        self.at = CDR_HEADER_BYTES if self._cdr else 0
 
     def number(self, code: str) -> int:
         size = struct.calcsize(code)
-        self.at += size + (-self.at % size if self._cdr else 0)
-        return struct.unpack_from(self._order + code, self._data, self.at - size)[0]
+        start = self.at + (-self.at % size if self._cdr else 0)
+        self.at = start + size
+        return struct.unpack_from(self._order + code, self._data, start)[0]
 
     def text(self) -> str:
         size = self.number("I")
         self.at += size
         return self._data[self.at - size : self.at].rstrip(b"\0").decode(errors="replace")
+
+
+class _PointField(NamedTuple):
+    name: str
+    offset: int
+    code: int  # of its type
+    values: int
+
+    @classmethod
+    def read(cls, wire: _Wire) -> _PointField:
+        return cls(wire.text(), wire.number("I"), wire.number("B"), wire.number("I"))
 
 
 @dataclass(frozen=True)
@@ -78,21 +91,23 @@ class _Head:
     width: int
     type: np.dtype
     row_step: int
-    start: int
-    size: int
+    start: int  # of the points
+    size: int  # of their bytes
 
     @classmethod
     def parse(cls, data: bytes, encoding: str) -> _Head:
         wire = _Wire(data, encoding)
         try:
             if encoding == "ros1":
-                wire.number("I")
-            stamp_ns = wire.number("I" if encoding == "ros1" else "i") * 10**9 + wire.number("I")
+                wire.number("I")  # its sequence number
+            seconds = wire.number("I" if encoding == "ros1" else "i")
+            stamp_ns = seconds * 10**9 + wire.number("I")
             frame = wire.text()
             header_bytes = wire.at
             height, width = wire.number("I"), wire.number("I")
-            fields = [(wire.text(), *map(wire.number, "IBI")) for _ in range(wire.number("I"))]
-            order, point_step, row_step, size = ">" if wire.number("B") else "<", *map(wire.number, "III")
+            fields = [_PointField.read(wire) for _ in range(wire.number("I"))]
+            order = ">" if wire.number("B") else "<"
+            point_step, row_step, size = wire.number("I"), wire.number("I"), wire.number("I")
         except struct.error as fault:
             raise LpcmError("it is cut short") from fault
         if point_step > limits.POINT_BYTES:
@@ -110,30 +125,34 @@ class _Head:
 
 
 @functools.lru_cache(maxsize=64)
-def _record(fields: tuple[tuple[Any, ...], ...], order: str, size: int) -> np.dtype:
+def _record(fields: tuple[_PointField, ...], order: str, size: int) -> np.dtype:
     """A field that overlaps an earlier one, or repeats its name, is left to the bytes that hold it."""
     kept: dict[str, tuple[np.dtype, int]] = {}
     for name, offset, code, count in fields:
         if code not in TYPES:
             raise LpcmError(f"its field {name!r} has the unknown type {code}")
-        end = offset + int(TYPES[code][1]) * max(count, 1)
+        end = offset + np.dtype(TYPES[code]).itemsize * max(count, 1)
         if end > size and count:
             raise LpcmError(f"its field {name!r} lies outside its point_step of {size}")
         free = all(end <= at or at + type.itemsize <= offset for type, at in kept.values())
         if name and name not in kept and free and end <= size:
-            kept[name] = np.dtype((order + TYPES[code], (count,) * (count > 1))), offset
-    formats, offsets = [type for type, _ in kept.values()], [at for _, at in kept.values()]
+            shape = (count,) if count > 1 else ()
+            kept[name] = np.dtype((order + TYPES[code], shape)), offset
+    formats = [type for type, _ in kept.values()]
+    offsets = [at for _, at in kept.values()]
     return np.dtype({"names": list(kept), "formats": formats, "offsets": offsets, "itemsize": size})
 
 
 def scan_of(data: bytes, encoding: str) -> Scan | None:
     """None for an empty message that names no coordinates. Row padding follows the trailer's other bytes."""
     head = _Head.parse(data, encoding)
-    if not head.size and not head.height * head.width and not {"x", "y", "z"} <= set(head.type.names or ()):
+    is_empty = not head.size and not head.height * head.width
+    if is_empty and not {"x", "y", "z"} <= set(head.type.names or ()):
         return None
     step = head.size // head.height if head.height else head.row_bytes
-    padded = head.row_step == step > head.row_bytes
-    if head.start + head.size > len(data) or head.size != head.height * step or not (step == head.row_bytes or padded):
+    is_whole = head.start + head.size <= len(data) and head.size == head.height * step
+    has_padded_rows = head.row_step == step > head.row_bytes
+    if not is_whole or not (step == head.row_bytes or has_padded_rows):
         raise LpcmError(f"its {head.height} x {head.width} points of {head.type.itemsize} bytes disagree with its data")
     if not head.type.itemsize:
         raise LpcmError("its point_step is 0")
@@ -157,7 +176,8 @@ def message_of(scan: Scan, encoding: str) -> bytes:
 
 
 def frame_of(scan: Scan) -> str:
-    return scan.track.frame if scan.track.frame and "[" not in scan.track.frame else DEFAULT_FRAME
+    is_crs = "[" in scan.track.frame
+    return DEFAULT_FRAME if is_crs else scan.track.frame or DEFAULT_FRAME
 
 
 @functools.cache
@@ -177,7 +197,9 @@ def header_of(stamp_ns: int, frame: str, encoding: str) -> Any:
         raise LpcmError(f"a ROS header cannot hold the stamp {stamp_ns} ns")
     signed_seconds = (seconds + (1 << 31)) % (1 << 32) - (1 << 31)  # the library's type for ROS 1's same 32 bits
     stamp = types["builtin_interfaces/msg/Time"](signed_seconds, nanoseconds)
-    return types[HEADER](*[0] * (encoding == "ros1"), stamp, frame)
+    if encoding == "ros1":
+        return types[HEADER](seq=0, stamp=stamp, frame_id=frame)
+    return types[HEADER](stamp=stamp, frame_id=frame)
 
 
 def serialised(message: Any, type: str, encoding: str) -> bytes:

@@ -22,7 +22,8 @@ def unpacked(pieces: Iterable[bytes]) -> Iterator[Entry]:
             if len(waiting) < middle + data_size:
                 break
             kind, *fields = json.loads(waiting[SIZES.size : middle])
-            yield KINDS[kind](*[*fields, bytes(waiting[middle : middle + data_size])])
+            fields.append(bytes(waiting[middle : middle + data_size]))
+            yield KINDS[kind](*fields)
             del waiting[: middle + data_size]
     if waiting:  # only in a recovered file
         logging.getLogger("lpcm").warning("a bag ends early, where its file was damaged")

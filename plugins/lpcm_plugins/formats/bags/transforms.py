@@ -1,4 +1,8 @@
-"""Finds a cloud's poses among a bag's odometry, pose and transform messages."""
+"""Finds a cloud's poses among a bag's odometry, pose and transform messages.
+
+Transforms make a tree of frames. A cloud is posed by the chain from its frame to the root, if an edge of that moves;
+or by a pose topic, through the fixed edges between the sensor and the body that the topic follows.
+"""
 
 import logging
 import struct
@@ -36,11 +40,13 @@ class _Edge:
     child: str
     topic: str
     stamps_ns: array = field(default_factory=lambda: array("q"))
-    rows: array = field(default_factory=lambda: array("d"))
+    rows: array = field(default_factory=lambda: array("d"))  # a quaternion and a translation for each stamp
 
-    def add(self, header: Any, q: Any, t: Any) -> None:
-        row = (q.x, q.y, q.z, q.w, t.x, t.y, t.z)
-        if abs(sum(value * value for value in row[:4]) - 1) < 0.01 and abs(sum(row)) < 1e100:
+    def add(self, header: Any, rotation: Any, translation: Any) -> None:
+        """A pose that is not finite, or whose quaternion is not of length 1, is passed over."""
+        quaternion = (rotation.x, rotation.y, rotation.z, rotation.w)
+        row = (*quaternion, translation.x, translation.y, translation.z)
+        if abs(sum(value * value for value in quaternion) - 1) < 0.01 and abs(sum(row)) < 1e100:
             self.stamps_ns.append(header.stamp.sec * 10**9 + header.stamp.nanosec)
             self.rows.extend(row)
 
@@ -55,7 +61,8 @@ class _Edge:
 
     def at(self, stamp_ns: int) -> np.ndarray | None:
         if self.fixed:
-            return pose_of(np.divide(self.rows[-7:-3], np.linalg.norm(self.rows[-7:-3])), self.rows[-3:])
+            quaternion, translation = np.split(np.array(self.rows[-7:]), [4])
+            return pose_of(quaternion / np.linalg.norm(quaternion), translation)
         return self._trajectory.at(stamp_ns)
 
 
@@ -70,26 +77,30 @@ def _along(edges: list[_Edge], stamp_ns: int) -> np.ndarray | None:
 
 class Transforms:
     def __init__(self, entries: Iterable[Entry]) -> None:
-        edges: dict[tuple[bool, str], _Edge] = {}
+        self._tree: dict[str, _Edge] = {}  # by child frame
+        self._topics: dict[str, _Edge] = {}
         channels: dict[int, Channel] = {}
         for entry in entries:
             if isinstance(entry, Channel):
                 channels[entry.id] = entry
             elif isinstance(entry, Message) and (channel := channels.get(entry.channel)) and tells_poses(channel):
-                in_tree = channel.type in TRANSFORM_TYPES
-                for stamped, rotation, translation in _stamped(entry.data, channel):
-                    parent, child = (
-                        stamped.header.frame_id.lstrip("/"),
-                        getattr(stamped, "child_frame_id", "").lstrip("/"),
-                    )
-                    if (key := (in_tree, child if in_tree else channel.topic)) not in edges:
-                        edges[key] = _Edge(parent, child, channel.topic)
-                    if edges[key].parent == parent:
-                        edges[key].add(stamped.header, rotation, translation)
-        self._tree = {name: edge for (in_tree, name), edge in edges.items() if in_tree and edge.rows}
-        self._topics = {name: edge for (in_tree, name), edge in edges.items() if not in_tree and edge.rows}
+                self._add(entry.data, channel)
+        self._tree = {name: edge for name, edge in self._tree.items() if edge.rows}
+        self._topics = {name: edge for name, edge in self._topics.items() if edge.rows}
+
+    def _add(self, message: bytes, channel: Channel) -> None:
+        """An edge keeps the parent that it first had."""
+        for stamped, rotation, translation in _stamped(message, channel):
+            parent = stamped.header.frame_id.lstrip("/")
+            child = getattr(stamped, "child_frame_id", "").lstrip("/")
+            edges, name = (self._tree, child) if channel.type in TRANSFORM_TYPES else (self._topics, channel.topic)
+            if name not in edges:
+                edges[name] = _Edge(parent, child, channel.topic)
+            if edges[name].parent == parent:
+                edges[name].add(stamped.header, rotation, translation)
 
     def _chain(self, frame: str, only_fixed: bool) -> list[_Edge]:
+        """The edges from a frame towards the root. It ends even if they make a circle."""
         chain: list[_Edge] = []
         while (edge := self._tree.get(frame)) and (edge.fixed or not only_fixed) and len(chain) < len(self._tree):
             chain.append(edge)
@@ -98,20 +109,23 @@ class Transforms:
 
     def _through(self, edge: _Edge, frame: str, trusted: bool) -> Poser | None:
         """Poses from a topic. One that names no body is taken to move the body that the sensor is fixed to."""
-        up, down = self._chain(frame, True), self._chain(edge.child, True)
-        root, other = up[-1].parent if up else frame, down[-1].parent if down else edge.child
-        if frame == edge.parent or (edge.child and root != other and not trusted):
+        from_sensor = self._chain(frame, only_fixed=True)
+        from_body = self._chain(edge.child, only_fixed=True)
+        sensor_root = from_sensor[-1].parent if from_sensor else frame
+        body_root = from_body[-1].parent if from_body else edge.child
+        are_linked = not edge.child or sensor_root == body_root
+        if frame == edge.parent or not (are_linked or trusted):
             return None
-        sensor, body = _along(up, 0), _along(down, 0)
+        sensor, body = _along(from_sensor, 0), _along(from_body, 0)
         assert sensor is not None and body is not None
-        mount = np.linalg.inv(body) @ sensor if root == other or not edge.child else np.eye(4)
+        mount = np.linalg.inv(body) @ sensor if are_linked else np.eye(4)
         return lambda stamp_ns: None if (pose := edge.at(stamp_ns)) is None else pose @ mount
 
     def poser(self, frame: str, topic: str, chosen: str | None) -> Poser | None:
         """The poses of the cloud `topic`, from the one source that can serve or from the `chosen` topic."""
         frame = frame.lstrip("/")
         found = {name: self._through(edge, frame, name == chosen) for name, edge in self._topics.items()}
-        chain = self._chain(frame, False)
+        chain = self._chain(frame, only_fixed=False)
         if moving := [edge for edge in chain if not edge.fixed]:
             found[moving[0].topic] = lambda stamp_ns: _along(chain, stamp_ns)
         usable = [name for name, poser in found.items() if poser]
@@ -130,9 +144,11 @@ def _stamped(data: bytes, channel: Channel) -> list[tuple[Any, Any, Any]]:
     """Each pose of a message: what holds its header, its rotation and its translation. A broken message has none."""
     from rosbags.serde import SerdeError
 
-    store, type = types_of(channel.encoding), TRANSFORMS if channel.type in TRANSFORM_TYPES else channel.type
+    store = types_of(channel.encoding)
+    deserialise = store.deserialize_ros1 if channel.encoding == "ros1" else store.deserialize_cdr
+    type = TRANSFORMS if channel.type in TRANSFORM_TYPES else channel.type
     try:
-        message = (store.deserialize_ros1 if channel.encoding == "ros1" else store.deserialize_cdr)(data, type)
+        message = deserialise(data, type)
     except SerdeError, AssertionError, ValueError, IndexError, struct.error:
         return []
     if type == TRANSFORMS:
