@@ -1,9 +1,11 @@
 import os
+import types
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lpcm_core.registry import hookimpl, registry
 from lpcm_tools.cli import run
 
 settings.register_profile(
@@ -32,3 +34,20 @@ def lpcm(capsys, tmp_path, monkeypatch):
         return out if "--json" in arguments else out + err
 
     return command
+
+
+@pytest.fixture
+def offer():
+    """Installs plugins for one test."""
+    modules = []
+
+    def add(*plugins):
+        modules.append(module := types.ModuleType(f"offered{len(modules)}"))
+        module.lpcm_plugins = hookimpl(lambda: list(plugins))
+        registry().manager.register(module)
+        return module
+
+    yield add
+    for module in modules:
+        if registry().manager.is_registered(module):
+            registry().manager.unregister(module)

@@ -5,6 +5,7 @@ import functools
 import sqlite3
 import tempfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -165,3 +166,26 @@ def points_in(message, encoding):
     store = types_of(encoding)
     parsed = (store.deserialize_ros1 if encoding == "ros1" else store.deserialize_cdr)(message.data, CLOUD)
     return parsed.data.view([(field.name, "<f4") for field in parsed.fields])
+
+
+def contents(path):
+    """All that the public libraries find in a recording; the bytes of any other file."""
+    if path.suffix == ".db3":
+        with closing(sqlite3.connect(path)) as database:
+            return sorted(database.iterdump())
+    if path.suffix == ".bag":
+        with rosbag1.Reader(path) as bag:
+            order = sorted((entry.chunk_pos, entry.offset, id) for id, index in bag.indexes.items() for entry in index)
+            return [id for *_, id in order], [
+                (c.topic, c.msgdef, c.digest, c.ext, at, data) for c, at, data in bag.messages()
+            ]
+    if path.suffix == ".mcap":
+        with path.open("rb") as file:
+            bag = mcap_reader.make_reader(file, validate_crcs=True)
+            messages = bag.iter_messages(log_time_order=False)  # a channel's id means nothing outside its file
+            return bag.get_header(), [
+                *((schema, replace(link, id=0), replace(each, channel_id=0)) for schema, link, each in messages),
+                *bag.iter_attachments(),
+                *bag.iter_metadata(),
+            ]
+    return path.read_bytes()

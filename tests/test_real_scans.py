@@ -14,8 +14,8 @@ from lpcm_core.kit.poses import moved
 from lpcm_tools.files.inputs import read_scans
 from lpcm_tools.listing import list_paths
 from lpcm_tools.odometry import with_estimated_poses
+from recordings import contents
 from samples import files, raw, written
-from test_bags import contents
 
 # Whole-file bits a point, lossless with every field, that each set stays under.
 SIZES = {

@@ -8,7 +8,7 @@ import pytest
 from lpcm_tools.files.inputs import read_scans
 from recordings import messages, read_recording, write_recording
 from samples import raw, save
-from test_mutations import SCAN_FILES
+from scan_files import SCAN_FILES
 
 SOURCES = Path(__file__).parent / "released" / "1.0.0-sources.lpcm"
 ROS_LZ4_FRAME = b"\x04\x22\x4d\x18\x64"  # the magic number, and the only flags that ROS 1 reads

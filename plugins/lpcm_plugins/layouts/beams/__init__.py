@@ -5,7 +5,7 @@ Such a sensor measures along known rays, so three coordinates come down to one i
 This folder is what a decoder needs. In the order of spec/beams.md:
 
     layout.py       the plugin
-    calibration.py  "The model"
+    calibration.py  "The calibration"
     part.py         "A part", with head.py for steps 1 to 3 and no_returns.py for steps 7 and 11
     order.py        "The order"
     casting.py      "Casting"

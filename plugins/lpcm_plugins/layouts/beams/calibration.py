@@ -1,4 +1,4 @@
-"""The sensor model that a file stores (spec/beams.md, "The model").
+"""The sensor model that a file stores (spec/beams.md, "The calibration").
 
 Each laser sweeps a cone about the sensor's z axis. The sensor reports whole numbers of range units and of azimuth
 steps, so its points lie on a lattice on each cone. The model holds the cones, the lattices, the order in which the

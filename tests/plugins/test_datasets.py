@@ -5,6 +5,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from lpcm_core import Reader
+from lpcm_core.contracts import Dataset
+from lpcm_core.registry import Plugin, registry
 from samples import cloud, save
 
 CAMERA_FROM_LIDAR = np.array([[0, -1, 0, 0.1], [0, 0, -1, -0.08], [1, 0, 0, -0.3], [0, 0, 0, 1.0]])
@@ -113,3 +115,22 @@ def test_poses_go_out_as_they_came_in(lpcm, name):
     lpcm("encode", "in", "-o", "b.lpcm", "--poses", name)
     np.testing.assert_allclose(Reader("b.lpcm").poses, [pose(n) for n in range(3)], atol=1e-14)
     assert np.loadtxt(name).shape == (3, 8 if name == "out.tum" else 12)
+
+
+def test_a_third_partys_data_set_gives_stamps_and_poses_and_is_not_needed_to_decode(lpcm, offer):
+    class Named(Dataset):
+        """A scan is called SECONDS_at_METRES.bin."""
+
+        def stamps(self, scans):
+            return [int(scan.stem.split("_at_")[0]) * 10**9 for scan in scans]
+
+        def poses(self, scans):
+            return [np.eye(4) + np.eye(4, k=3) * int(scan.stem.split("_at_")[1]) for scan in scans]
+
+    module = offer(Plugin("dataset", "named", Named))
+    save("in/5_at_20.bin", cloud().tobytes())
+    save("in/6_at_31.bin", cloud().tobytes())
+    lpcm("encode", "in", "-o", "a.lpcm")
+    registry().manager.unregister(module)
+    with Reader("a.lpcm") as reader:
+        assert [(scan.stamp_ns, scan.pose[0, 3]) for scan in reader] == [(5 * 10**9, 20), (6 * 10**9, 31)]

@@ -21,7 +21,7 @@ from lpcm_tools.conforming import outputs
 from lpcm_tools.files.inputs import read_scans
 from samples import files, raw, save, written
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT / "conformance" / "decode.py"
 
 

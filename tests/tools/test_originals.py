@@ -20,8 +20,7 @@ from lpcm_core.scans import Attachment
 from lpcm_tools.decoding import decode
 from recordings import write_recording
 from samples import cloud, drive, files, raw, save, xyz
-from test_files import pcd
-from test_mutations import SCAN_FILES
+from scan_files import SCAN_FILES, pcd
 
 
 def round_trip(lpcm, *options):

@@ -1,14 +1,10 @@
 """Whatever is done to a file, it comes back: byte for byte, or if compressed inside with equal content."""
 
 import functools
-import io
-import struct
 import tempfile
 from pathlib import Path
 
 import laspy
-import lzf
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,47 +14,8 @@ import recordings
 from lpcm_tools.decoding import decode
 from lpcm_tools.encoding import encode
 from lpcm_tools.listing import list_paths
-from samples import cloud, raw, save, xyz
-from test_files import FACES, las, pcd, ply
-
-
-def npy(array):
-    np.save(file := io.BytesIO(), array)
-    return file.getvalue()
-
-
-def text_rows(spelling):
-    np.savetxt(file := io.BytesIO(), xyz(cloud()), spelling)
-    return file.getvalue()
-
-
-def compressed_pcd():
-    columns = np.round(xyz(cloud()).T).astype("<f4").tobytes()
-    packed = b"".join(bytes([29]) + columns[at : at + 30] for at in range(0, len(columns), 30))  # literals alone
-    assert lzf.decompress(packed, len(columns)) == columns
-    return pcd(struct.pack("<II", len(packed), len(columns)) + packed, points=50, data="binary_compressed")
-
-
-def with_lists(text):
-    rows = [(*point, np.arange(number % 3, dtype="i4")) for number, point in enumerate(xyz(cloud()))]
-    return ply({"vertex": np.array(rows, [("x", "f4"), ("y", "f4"), ("z", "f4"), ("seen", object)])}, text=text)
-
-
-SCAN_FILES = {
-    "a.bin": lambda: cloud().tobytes(),
-    "rows.npy": lambda: npy(xyz(cloud())),
-    "columns.npy": lambda: npy(np.asfortranarray(xyz(cloud()))),
-    "fields.npy": lambda: npy(cloud()),
-    "binary.pcd": lambda: pcd(xyz(cloud()).astype("<f4").tobytes(), points=50),
-    "text.pcd": lambda: pcd(text_rows("%.6f"), points=50, data="ascii"),
-    "compressed.pcd": compressed_pcd,
-    "binary.ply": lambda: ply({"vertex": cloud(), "face": FACES}),
-    "text.ply": lambda: ply({"vertex": cloud(), "face": FACES}, text=True),
-    "lists.ply": lambda: with_lists(text=False),
-    "text lists.ply": lambda: with_lists(text=True),
-    "a.las": las,
-    "a.laz": lambda: las(compressed=True),
-}
+from samples import raw, save
+from scan_files import SCAN_FILES
 
 
 @functools.cache

@@ -77,7 +77,7 @@ def test_two_sensors_in_one_cloud_are_both_found():
     assert len(assert_within(both, 0.002)) < 1.1 * apart
 
 
-@pytest.mark.parametrize("clock", ["azimuth", "field"])
+@pytest.mark.parametrize("time_source", ["azimuth", "field"])
 def test_motion_compensation_is_undone(time_source):
     still = scan_of(SimulatedSensor(32, 1800, ring="true"))
     points = np.zeros(len(still), [*still.dtype.descr, ("t", "<f8")])
@@ -116,3 +116,14 @@ def test_a_fit_that_fails_is_seldom_tried_again(monkeypatch):
     scans = [lpcm.Scan(cloud(5000, seed=seed)) for seed in range(64)]
     assert [raw(scan.points) for scan in read(written(scans, gop=2))] == [raw(scan.points) for scan in scans]
     assert 1 <= len(tries) <= 6
+
+
+def test_a_bug_in_the_fit_gives_a_warning_and_loses_nothing(monkeypatch):
+    monkeypatch.setattr("lpcm_plugins.layouts.beams.fit.sensor.find_lattices", lambda *_: [][0])
+    with pytest.warns(RuntimeWarning, match="the sensor fit failed.*IndexError"):
+        assert_exact(drive()[0].points)
+
+
+@pytest.mark.parametrize("squash", [(1, 1, 0), (1, 0, 0), (0, 0, 1), (1e-30, 1e-30, 1), (1e30, 1e30, 1e30)])
+def test_a_degenerate_cloud_makes_the_fit_give_up_with_no_warning(squash):
+    assert_exact((xyz(drive()[0].points) * squash).astype("f4"))

@@ -4,7 +4,6 @@ import io
 import pickle
 import subprocess
 import sys
-import types
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -15,26 +14,9 @@ import lpcm_core as lpcm
 from lpcm_core.container import records
 from lpcm_core.container.framing import seal
 from lpcm_core.contracts import HOLE
-from lpcm_core.registry import Plugin, hookimpl, installed, registry
+from lpcm_core.registry import Plugin, installed, registry
 from lpcm_tools.summary import summarise
 from samples import cloud, drive, raw, read, scan, written
-
-
-@pytest.fixture
-def offer():
-    """Installs plugins for one test."""
-    modules = []
-
-    def add(*plugins):
-        modules.append(module := types.ModuleType(f"offered{len(modules)}"))
-        module.lpcm_plugins = hookimpl(lambda: list(plugins))
-        registry().manager.register(module)
-        return module
-
-    yield add
-    for module in modules:
-        if registry().manager.is_registered(module):
-            registry().manager.unregister(module)
 
 
 @pytest.mark.parametrize("preset", ["fast", "best", "paper"])

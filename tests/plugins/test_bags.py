@@ -2,12 +2,10 @@
 
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from mcap.reader import make_reader
 from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
@@ -16,6 +14,7 @@ from lpcm_core import Reader
 from lpcm_plugins.formats.bags.clouds import CLOUD, header_of, serialised, types_of
 from lpcm_tools.demo import write_drive
 from lpcm_tools.simulator import SimulatedSensor
+from recordings import contents
 from samples import cloud, drive, files, raw, save
 
 SECOND, WEEKS = 10**9, 3 * 7 * 86400 * 10**9
@@ -109,28 +108,6 @@ def write_bag(kind, build, path="in/drive"):
         links = {topic: bag.add_connection(topic, type, typestore=store, **extra) for topic, type in topics.items()}
         for topic, _, log_ns, data in messages:
             bag.write(links[topic], log_ns, data)
-
-
-def contents(path):
-    if path.suffix == ".db3":
-        with closing(sqlite3.connect(path)) as database:
-            return sorted(database.iterdump())
-    if path.suffix == ".bag":
-        with rosbag1.Reader(path) as bag:
-            order = sorted((entry.chunk_pos, entry.offset, id) for id, index in bag.indexes.items() for entry in index)
-            return [id for *_, id in order], [
-                (c.topic, c.msgdef, c.digest, c.ext, at, data) for c, at, data in bag.messages()
-            ]
-    if path.suffix == ".mcap":
-        with path.open("rb") as file:
-            bag = make_reader(file, validate_crcs=True)
-            messages = bag.iter_messages(log_time_order=False)  # a channel's id means nothing outside its file
-            return bag.get_header(), [
-                *((schema, replace(link, id=0), replace(each, channel_id=0)) for schema, link, each in messages),
-                *bag.iter_attachments(),
-                *bag.iter_metadata(),
-            ]
-    return path.read_bytes()
 
 
 def assert_same_bags(before="in", after="out"):

@@ -8,38 +8,13 @@ import laspy
 import lzf
 import numpy as np
 import pytest
-from plyfile import PlyData, PlyElement
+from plyfile import PlyData
 from pypcd4 import PointCloud
 
 from lpcm_core import Reader
 from lpcm_tools.files.inputs import read_scans
 from samples import cloud, drive, files, raw, save, xyz
-
-
-def pcd(body, fields="x y z", size="4 4 4", type="F F F", count="1 1 1", points=2, data="binary", grid=None):
-    width, height = grid or (points, 1)
-    lines = f"VERSION 0.7\nFIELDS {fields}\nSIZE {size}\nTYPE {type}\nCOUNT {count}\nWIDTH {width}\nHEIGHT {height}\n"
-    return f"{lines}VIEWPOINT 1 2 3 0 1 0 0\nPOINTS {points}\nDATA {data}\n".encode() + body
-
-
-def ply(elements, **options):
-    PlyData([PlyElement.describe(values, name) for name, values in elements.items()], **options).write(
-        file := io.BytesIO()
-    )
-    return file.getvalue()
-
-
-def las(compressed=False):
-    header = laspy.LasHeader(version="1.4", point_format=7)
-    header.scales, header.offsets = [0.01, 0.01, 0.001], [691000, 4500000, 0]
-    header.add_extra_dim(laspy.ExtraBytesParams("amplitude", "f4"))
-    header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr('PROJCS["UTM",AUTHORITY["EPSG","32632"]]'))
-    data = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(300, header=header))
-    data.x, data.y, data.z = (xyz(cloud(300)) + header.offsets).T
-    data.amplitude, data.red, data.gps_time = np.linspace(0, 1, 300), np.arange(300), np.linspace(1e8, 1e8 + 1, 300)
-    data.evlrs = laspy.vlrs.vlrlist.VLRList([laspy.VLR("someone", 7, "a tail", b"tail bytes")])
-    data.write(file := io.BytesIO(), do_compress=compressed)
-    return file.getvalue()
+from scan_files import FACES, las, pcd, ply
 
 
 def round_trip(lpcm, name, content, *options):
@@ -49,7 +24,6 @@ def round_trip(lpcm, name, content, *options):
 
 
 FLOATS = np.arange(1, 7, dtype="<f4").tobytes()
-FACES = np.array([([0, 1, 2],)], [("vertex_indices", "i4", 3)])
 TEXT_PLY = ply({"vertex": cloud(5)}, text=True)
 BYTE_FOR_BYTE = {
     "padding.pcd": pcd(bytes(range(40)), "x _ y _ z _", "4 1 4 1 4 1", "F U F U F U", "1 4 1 0 1 4"),
