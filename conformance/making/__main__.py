@@ -12,8 +12,9 @@ from lpcm_tools.conforming import outputs
 
 from .editing import Stream
 from .faulty import faulty_streams
+from .ordinary import ordinary_streams
 from .originals import faulty_originals, ordinary_originals, uncommon_originals
-from .valid import ordinary_streams, uncommon_streams
+from .uncommon import uncommon_streams
 
 TIERS = (
     ("ordinary", ordinary_streams),

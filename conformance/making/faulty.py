@@ -19,8 +19,7 @@ from lpcm_plugins.layouts.beams.calibration import Calibration
 from lpcm_plugins.networks.weights import Layer
 
 from .editing import Draft, Stream, unknown_record, written
-from .scenes import fitted, random_model, random_networks, sector, with_fields
-from .valid import line
+from .scenes import fitted, line, random_model, random_networks, sector, with_fields
 
 type Cases = dict[str, Draft | bytes]
 

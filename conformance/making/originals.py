@@ -27,7 +27,7 @@ from lpcm_plugins.formats.bags.ros1 import Ros1
 from lpcm_tools.encoding import encode
 
 from .editing import Stream
-from .valid import XYZ, line
+from .scenes import XYZ, line
 
 PAGE = "originals"
 SCANS = [Scan(line(count), stamp_ns=count, pose=np.eye(4)) for count in (30, 900, 40)]

@@ -12,16 +12,33 @@ import numpy as np
 from lpcm_core.clouds import fit_sensor
 from lpcm_core.contracts import Grid
 from lpcm_core.kit.deflating import deflate
+from lpcm_core.kit.schema import flatten
 from lpcm_core.kit.wire import Packer
+from lpcm_core.pipeline.fields.coding import FieldCoding
 from lpcm_core.pipeline.sensor import Sensor, Stage
 from lpcm_core.scans import Scan
 from lpcm_plugins.coders.neural import coder as neural
 from lpcm_plugins.coders.neural.taps import Design, Plane, PlaneModel
+from lpcm_plugins.layouts.sequence.layout import Sequence
 from lpcm_plugins.networks.weights import Layer, pack_network
 from lpcm_plugins.predictors import plane_sphere, voxel_flow
 from lpcm_tools.simulator import SimulatedSensor, simulate_drive
 
 BASE = SimulatedSensor(lasers=8, firings=720, elevations_deg=(2, -12), dropouts=0.03)
+XYZ = [(axis, "<f4") for axis in "xyz"]
+
+
+def line(count: int, type: Any = XYZ) -> np.ndarray:
+    """A random walk in steps of an eighth: points that lie on no ray."""
+    points = np.zeros(count, type)
+    random = np.random.default_rng(count)
+    for axis in "xyz":
+        points[axis] = 50 + np.cumsum(random.integers(-9, 10, count)) / 8
+    return points
+
+
+def axes_of(type: str) -> list[tuple[str, str]]:
+    return [(axis, type) for axis in "xyz"]
 
 
 def whole(sensor: SimulatedSensor = BASE) -> np.ndarray:
@@ -46,7 +63,19 @@ def altered(sensor: Sensor, profile: dict[str, Any] | None = None, **changes: An
     return replace(sensor, stages=(Stage(first.layout.having(changed), first.codings), *others))
 
 
+def with_codings(sensor: Sensor, points: np.ndarray, *codings: FieldCoding) -> Sensor:
+    """A sensor for the fields of `points`, which codes them as given and not as an encoder would choose."""
+    return Sensor(flatten(points)[0], (Stage(sensor.stages[0].layout, codings), sensor.stages[-1]))
+
+
+def in_sequence(points: np.ndarray, *codings: FieldCoding, **model: Any) -> Sensor:
+    """A sensor that gives all points to the `sequence` layout, with that model."""
+    layout = fitted().stages[-1].layout.having(Sequence(**model))
+    return Sensor(flatten(points)[0], (Stage(layout, codings),))
+
+
 def with_fields(points: np.ndarray, **fields: np.ndarray) -> np.ndarray:
+    """A packed copy with fields added or replaced."""
     columns = {name: points[name] for name in points.dtype.names or ()} | fields
     result = np.zeros(
         points.shape, [(name, values.dtype, values.shape[points.ndim :]) for name, values in columns.items()]

@@ -7,31 +7,31 @@ import numpy as np
 from .arithmetic import Array, Reader, atan2, i32, require, series, whole
 from .planes import GRID, MASK, ORDER, ROUNDING, Layout, Part
 from .rays import Rays
-from .sensor import Model, Sweep
+from .sensor import Calibration, Sweep
 
-TURNS, SIDES, LIFTS, ROUNDED, MERGED = 1, 2, 4, 8, 16
+AZIMUTH_DEVIATIONS, LATERAL_DEVIATIONS, VERTICAL_DEVIATIONS, ROUNDED, MERGED = 1, 2, 4, 8, 16
 ECHOES_APART, SHUFFLED = 1, 2
 
 
 class Head:
     """A part, step 1: the first GRID stream."""
 
-    def __init__(self, grid: Reader, model: Model, points: int) -> None:
+    def __init__(self, grid: Reader, model: Calibration, points: int) -> None:
         self.shape = grid.count(8, least=1), model.rows, grid.count(least=1)
         require(math.prod(self.shape) <= min(2**24, 65536 + 64 * points), "a grid has too many cells")
-        self.flags, self.void, self.clock = grid.count(31), grid.count(3), grid.count(4)
+        self.flags, self.no_return_fill, self.time_source = grid.count(31), grid.count(3), grid.count(4)
         require(model.decimals or not self.flags & ROUNDED, "a part is rounded, but its model has no decimals")
         self.stride, self.centre = (
             (grid.real(), grid.real()) if self.flags & MERGED else (float(model.range_stride), 0.0)
         )
-        self.side_step = grid.real() if self.flags & SIDES else 0.0
-        self.lift_step = grid.real() if self.flags & LIFTS else 0.0
-        sizes = self.stride, self.centre, self.side_step, self.lift_step
+        self.lateral_step = grid.real() if self.flags & LATERAL_DEVIATIONS else 0.0
+        self.vertical_step = grid.real() if self.flags & VERTICAL_DEVIATIONS else 0.0
+        sizes = self.stride, self.centre, self.lateral_step, self.vertical_step
         require(self.stride >= 1e-9 and all(0 <= size <= 1e15 for size in sizes), "a part's steps are out of range")
-        terms = [grid.real(1e3) for _ in range(6 * grid.count(2))] if self.clock else []
+        terms = [grid.real(1e3) for _ in range(6 * grid.count(2))] if self.time_source else []
         terms += [0.0] * (12 - len(terms))
         self.rate, self.start = terms[:6], terms[6:]
-        self.tick = grid.real(1) if self.clock == 4 else 0.0
+        self.tick = grid.real(1) if self.time_source == 4 else 0.0
 
 
 def rising(part: Part, n: int) -> Array:
@@ -43,7 +43,7 @@ def rising(part: Part, n: int) -> Array:
 # The order
 
 
-def implied_order(model: Model, occupied: Array, echoes_apart: int) -> Array:
+def implied_order(model: Calibration, occupied: Array, echoes_apart: int) -> Array:
     layers, rows, columns = occupied.shape
     walk = []
     for group in np.split(np.array(model.sequence), np.cumsum(model.groups)[:-1]):
@@ -76,7 +76,7 @@ def shuffled_order(implied: Array, lengths: Array, codes: Array) -> Array:
     return np.array(cells)
 
 
-def read_order(part: Part, model: Model, occupied: Array) -> Array:
+def read_order(part: Part, model: Calibration, occupied: Array) -> Array:
     stream = part.stream(ORDER)
     flags, runs = stream.count(3), stream.count(part.points)
     implied = implied_order(model, occupied, flags & ECHOES_APART)
@@ -112,12 +112,12 @@ def round_to_decimals(part: Part, xyz: Array, decimals: float) -> Array:
 # Motion
 
 
-def moments(head: Head, sweep: Sweep, ticks: list[Array], row: Array, firing: Array, xyz: Array) -> Array:
-    if head.clock == 1:
+def sweep_times(head: Head, sweep: Sweep, ticks: list[Array], row: Array, firing: Array, xyz: Array) -> Array:
+    if head.time_source == 1:
         return atan2(xyz[1], xyz[0]) * (0.5 / math.pi)
-    if head.clock == 2:
-        return abs(sweep.firings[firing] - sweep.firings[0]) / sweep.model.turn
-    if head.clock == 3:
+    if head.time_source == 2:
+        return abs(sweep.firings[firing] - sweep.firings[0]) / sweep.model.azimuth_steps
+    if head.time_source == 3:
         return firing / len(sweep.firings)
     firing_ticks, row_ticks = ticks
     return (firing_ticks[firing] + row_ticks[row]) * head.tick
@@ -146,7 +146,7 @@ def read_signs(part: Part, xyz: Array) -> Array:
 
 class Beams:
     def __init__(self, data: bytes) -> None:
-        self.model = Model(data)
+        self.model = Calibration(data)
 
     def decode(self, part: Part) -> Layout:
         """A part, in its eleven steps."""
@@ -155,32 +155,41 @@ class Beams:
         _, rows, columns = head.shape
         step = head.stride * model.unit
         sweep = Sweep(model, rising(part, columns), head.stride, head.centre)
-        ticks = [rising(part, columns), rising(part, rows)] if head.clock == 4 else []
+        ticks = [rising(part, columns), rising(part, rows)] if head.time_source == 4 else []
 
         mask = part.mask(MASK, head.shape)
-        occupied = np.ones_like(mask) if head.void else mask
+        occupied = np.ones_like(mask) if head.no_return_fill else mask
         require(np.count_nonzero(occupied) == part.points, "a grid's occupied cells are not the part's points")
         cells = read_order(part, model, occupied)
 
         rays = Rays(sweep, mask[0])
         ranges = part.ranges(mask, step, rays)
-        turns, sides, lifts = (
-            part.departure(mask) if head.flags & flag else np.zeros_like(ranges) for flag in (TURNS, SIDES, LIFTS)
+        azimuth_deviations, lateral, vertical = (
+            part.departure(mask) if head.flags & flag else np.zeros_like(ranges)
+            for flag in (AZIMUTH_DEVIATIONS, LATERAL_DEVIATIONS, VERTICAL_DEVIATIONS)
         )
 
         _, row, column = np.unravel_index(cells, head.shape)
-        ranged, aside, lift = mask.flat[cells], sides.flat[cells] * head.side_step, lifts.flat[cells] * head.lift_step
-        xyz = sweep.cast(row, column, ranges.flat[cells], model.recipe, turns.flat[cells], aside, lift, ranged)
-        signs = read_signs(part, xyz) if head.void else 1.0
+        ranged, aside, lift = (
+            mask.flat[cells],
+            lateral.flat[cells] * head.lateral_step,
+            vertical.flat[cells] * head.vertical_step,
+        )
+        xyz = sweep.cast(
+            row, column, ranges.flat[cells], model.float32_rounding, azimuth_deviations.flat[cells], aside, lift, ranged
+        )
+        signs = read_signs(part, xyz) if head.no_return_fill else 1.0
         if head.flags & ROUNDED:
             xyz = round_to_decimals(part, xyz, model.decimals)
-        if head.clock:
-            xyz = move(head, moments(head, sweep, ticks, row, sweep.firing(row, column), xyz), xyz)
+        if head.time_source:
+            xyz = move(head, sweep_times(head, sweep, ticks, row, sweep.firing(row, column), xyz), xyz)
         if model.mount is not None:
             xyz = np.array([((m[0] * xyz[0] + m[1] * xyz[1]) + m[2] * xyz[2]) + m[3] for m in model.mount])
-        if head.void in (1, 2):
-            xyz = np.where(ranged, xyz, np.copysign(0.0 if head.void == 1 else np.nan, signs))
+        if head.no_return_fill in (1, 2):
+            xyz = np.where(ranged, xyz, np.copysign(0.0 if head.no_return_fill == 1 else np.nan, signs))
 
         row, column = np.indices((rows, columns))
-        azimuths = sweep.firings[sweep.firing(row, column)] + whole(np.floor(model.phase[row] + 0.5)) + turns
-        return Layout(occupied, mask, cells, ranges, step, xyz, model.staggers, azimuths % model.turn, rays)
+        azimuths = (
+            sweep.firings[sweep.firing(row, column)] + whole(np.floor(model.phase[row] + 0.5)) + azimuth_deviations
+        )
+        return Layout(occupied, mask, cells, ranges, step, xyz, model.staggers, azimuths % model.azimuth_steps, rays)

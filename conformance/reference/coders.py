@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .arithmetic import Array, i32, require, unfold
-from .image_model import ImageModel
+from .nlms import NlmsFilter
 from .planes import Context, List, Picture
 
 # The least value, the number of raw bits and the anchor of each token.
@@ -34,11 +34,11 @@ class Residuals:
         extra = int.from_bytes(self.raw[byte : byte + 5], "little") >> bit & ((1 << bits) - 1)
         return unfold(least + extra), anchor
 
-    def for_lanes(self, model: ImageModel, lanes: Array) -> Array:
-        """The image model, "2. Decode": the values of the live lanes."""
-        taken = [self.take(context, lane) for context, lane in zip(model.context[lanes].tolist(), lanes.tolist())]
+    def for_lanes(self, nlms: NlmsFilter, lanes: Array) -> Array:
+        """The NLMS filter, "2. Decode": the values of the live lanes."""
+        taken = [self.take(context, lane) for context, lane in zip(nlms.context[lanes].tolist(), lanes.tolist())]
         residual, anchor = np.array(taken).T
-        starts = np.array([model.predicted, model.above, model.before, model.guided])
+        starts = np.array([nlms.predicted, nlms.above, nlms.before, nlms.guided])
         return i32(starts[anchor, lanes] + residual)
 
 
@@ -46,7 +46,7 @@ def decode_tokens(context: Context, tuning: int, next_token: TokenSource, raw: b
     """A list or a picture."""
     residuals = Residuals(next_token, raw)
     if isinstance(context, Picture):
-        plane = ImageModel(context, tuning).run(residuals.for_lanes)
+        plane = NlmsFilter(context, tuning).run(residuals.for_lanes)
     else:
         assert isinstance(context, List)
         plane = np.array([residuals.take(kind, i)[0] for i, kind in enumerate(context.classes.tolist())], np.int64)

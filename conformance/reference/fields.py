@@ -8,7 +8,7 @@ from .arithmetic import Array, Reader, clamp, from_bits, from_ordered, i32, orde
 from .corrections import exact
 from .planes import FIELD, Grid, Layout, Part
 
-CONSTANT, IMAGE, TREND, BYTES = range(4)
+CONSTANT, IMAGE, REGRESSION, BYTES = range(4)
 STRIDED, LATTICE, TABLE = range(3)
 REAL, BY_FIRING, ROLLED = 1, 2, 4
 
@@ -58,13 +58,13 @@ class Fields:
         return np.stack([self.at_cells(image) for image in images], axis=1).astype(np.uint8).view(dtype).ravel()
 
     def read_indices(self, j: int, dtype: np.dtype, head: Reader, form: int) -> Array:
-        """Forms 1 and 2: image and trend."""
+        """Forms 1 and 2: image and regression."""
         layout = self.layout
         tag = head.count(2)
         mapping, apart, numbers = read_mapping(head, tag, dtype), head.count(1), head.list_of(head.integer, 4)
         require(all(-1 <= number < j for number in numbers), "a column refers to a plane that is not earlier")
         earlier = [self.planes[number] for number in numbers]
-        prediction = self.read_trend(j, dtype, head) if form == TREND else 0
+        prediction = self.read_regression(j, dtype, head) if form == REGRESSION else 0
         if apart:
             plane = self.image(j, layout.mask, earlier) + self.image(j, layout.occupied & ~layout.mask, earlier)
             prediction = np.where(self.at_cells(layout.mask), prediction, 0)
@@ -74,25 +74,25 @@ class Fields:
         values = mapping(self.at_cells(plane) + prediction)
         return exact(self.part, FIELD + j, [values])[0] if tag == LATTICE else values
 
-    def read_drive(self, j: int, head: Reader, driver: int) -> Array | float:
-        """Trends: `slope * drive`."""
-        if driver == 0:
+    def read_regressor(self, j: int, head: Reader, regressor: int) -> Array | float:
+        """Regressions: `slope * regressor`."""
+        if regressor == 0:
             return 0.0
         source, slope = head.count(), head.real()
         r = self.at_cells(self.layout.ranges).astype(np.float64)
-        if driver == 1:
+        if regressor == 1:
             return slope * r
-        if driver == 2:
+        if regressor == 2:
             return slope * self.at_cells(self.layout.azimuths)
-        require(source < j, "a trend's source is not an earlier column")
+        require(source < j, "a regression's source is not an earlier column")
         return slope * (r * r * i32(self.at_cells(self.planes[source])))
 
-    def read_trend(self, j: int, dtype: np.dtype, head: Reader) -> Array:
+    def read_regression(self, j: int, dtype: np.dtype, head: Reader) -> Array:
         """Trends: each point's prediction."""
         part, role = self.part, FIELD + j
         layers, rows, columns = self.layout.mask.shape
         flags = head.count(31)
-        driven = self.read_drive(j, head, flags >> 3)
+        sloped = self.read_regressor(j, head, flags >> 3)
         stream = part.stream(role)
         base, quantum, usual = stream.real(), stream.real(), stream.integer()
         rolls = np.cumsum(part.list(role, rows)) if flags & ROLLED else self.layout.staggers
@@ -100,5 +100,5 @@ class Fields:
         by_firing = np.cumsum(part.list(role, columns) + usual) if flags & BY_FIRING else np.zeros(columns, np.int64)
         layer, row, column = np.unravel_index(self.layout.cells, (layers, rows, columns))
         n = by_row[layer * rows + row] + by_firing[(column - rolls[row] % columns) % columns]
-        t = base + (quantum * n + driven)
+        t = base + (quantum * n + sloped)
         return ordered(rounded(t, dtype if flags & REAL else np.dtype("<i8")))

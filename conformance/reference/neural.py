@@ -4,8 +4,8 @@ import numpy as np
 
 from . import rans
 from .arithmetic import HOLE, ONE_BITS, Array, Reader, bits, clamp, f32, i32, require, whole
-from .image_model import ImageModel, by_step
 from .networks import Network, companded, power
+from .nlms import NlmsFilter, by_step
 from .planes import RANGE, Context, Grid, Picture
 
 STEP_MARGIN, LANE_MARGIN = 12, 2  # how far a tap reaches
@@ -48,14 +48,14 @@ class Sources:
             self.inner[9] = by_step(np.where(grid.mask, grid.ranges, HOLE), HOLE)
         self.inner[11] = 512 * np.arange(lanes) // lanes
 
-    def watch(self, model: ImageModel, phase: int) -> None:
-        now = self.inner[:, model.step]
+    def watch(self, nlms: NlmsFilter, phase: int) -> None:
+        now = self.inner[:, nlms.step]
         if phase == 1:
-            now[2], now[3], now[5] = model.predicted, model.before, model.mean
+            now[2], now[3], now[5] = nlms.predicted, nlms.before, nlms.mean
         elif phase == 2:
-            now[1] = model.value
+            now[1] = nlms.value
         else:
-            now[4] = model.size1
+            now[4] = nlms.size1
 
     def read(self, taps: Array, step: int, lanes: Array) -> Array:
         """(taps, lanes)"""
@@ -86,9 +86,9 @@ class PictureDecoder:
         scalings = self.model.scalings
         return np.where((a == HOLE) | (b == HOLE), 128 * (scalings == 3), np.choose(scalings, scaled))
 
-    def for_lanes(self, image_model: ImageModel, lanes: Array) -> Array:
+    def for_lanes(self, nlms: NlmsFilter, lanes: Array) -> Array:
         """The values of the live lanes."""
-        step, scale, predicted = image_model.step, image_model.scale[lanes], image_model.predicted[lanes]
+        step, scale, predicted = nlms.step, nlms.scale[lanes], nlms.predicted[lanes]
         out = self.model.network.apply(self.features(step, lanes, scale)[:, None])[:, 0]
 
         # Bells
@@ -135,7 +135,7 @@ class Neural:
         tuning = stream.count(31)
         sources = Sources(context, context.grid)
         decoder = PictureDecoder(stream, model, sources, len(context.mask))
-        plane = ImageModel(context, tuning).run(decoder.for_lanes, sources.watch)
+        plane = NlmsFilter(context, tuning).run(decoder.for_lanes, sources.watch)
         require(not stream.left(), "neural bytes are left over")
         require(np.all(decoder.states == 2**32), "a neural state does not end where it must")
         return plane

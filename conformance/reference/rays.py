@@ -18,7 +18,7 @@ class Rays:
         self.sweep, self.model, self.mask = sweep, sweep.model, mask
         self.step = sweep.stride * self.model.unit
         span = int(abs(np.diff(sweep.firings)).sum())
-        self.bins = min(max(self.model.turn * (len(sweep.firings) - 1) // max(span, 1), 64), 8192)
+        self.bins = min(max(self.model.azimuth_steps * (len(sweep.firings) - 1) // max(span, 1), 64), 8192)
         self.hand = -1 if self.model.axes & 4 else 1
         self.per_radian = self.hand * self.bins / (2 * math.pi)
 
@@ -85,7 +85,7 @@ class Rays:
         model, sweep, bins = self.model, self.sweep, self.bins
         row, column = np.mgrid[: self.mask.shape[0], : self.mask.shape[1]]
         steps = sweep.firings[sweep.firing(row, column)] + model.phase[row]
-        place = clamp(self.wrap(steps * (bins / model.turn)), 0, bins)
+        place = clamp(self.wrap(steps * (bins / model.azimuth_steps)), 0, bins)
         nearest = met[row, whole(np.floor(place + 0.5)) % bins]
         place = place + clamp(model.side[row] * self.per_radian / nearest, -8, 8)
         k = whole(np.floor(place))

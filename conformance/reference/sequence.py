@@ -80,7 +80,7 @@ def read_axes(part: Part, mask: Array, x: Array) -> list[Array]:
 
 def decode(part: Part) -> Layout:
     grid = part.stream(GRID)
-    directions, period, runs, void = grid.count(1), grid.count(), grid.count(), grid.count(2)
+    directions, period, runs, no_return_fill = grid.count(1), grid.count(), grid.count(), grid.count(2)
     origins = [grid.integer() for _ in range(3)]
     lattices = [read_lattice(grid) for _ in range(3)]
     stiffness = grid.count(63) if directions else 0
@@ -92,7 +92,7 @@ def decode(part: Part) -> Layout:
     cells = (run * period + within % period) * columns + within // period
     occupied = np.zeros((1, rows, columns), bool)
     occupied.flat[cells] = True
-    mask = part.mask(MASK, occupied.shape) & occupied if void else occupied
+    mask = part.mask(MASK, occupied.shape) & occupied if no_return_fill else occupied
     step = lattices[0].multiplier / lattices[0].divisor
 
     ranges = part.ranges(mask, step)
@@ -100,5 +100,5 @@ def decode(part: Part) -> Layout:
     xyz = np.array(
         [lattice.at(plane.flat[cells] + float(origin)) for lattice, plane, origin in zip(lattices, planes, origins)]
     )
-    xyz[:, ~mask.flat[cells]] = np.nan if void == 2 else 0.0
+    xyz[:, ~mask.flat[cells]] = np.nan if no_return_fill == 2 else 0.0
     return Layout(occupied, mask, cells, ranges, step, xyz, np.zeros(rows, np.int64), np.zeros_like(ranges), None)

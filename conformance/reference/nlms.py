@@ -1,4 +1,4 @@
-"""coders.md, "The image model". Each array has an entry for each lane, and all reals are binary32."""
+"""coders.md, "The NLMS filter". Each array has an entry for each lane, and all reals are binary32."""
 
 from collections.abc import Callable
 
@@ -50,19 +50,19 @@ class Hint:
         self.values, self.is_guide = by_step(plane, HOLE if is_guide else 0), is_guide
         self.e, self.f, self.we, self.wf, self.typical = np.zeros((5, len(plane)), np.float32)
 
-    def predict(self, model: ImageModel) -> None:
-        now, last = self.values[model.step], self.values[max(model.step - 1, 0)]
+    def predict(self, nlms: NlmsFilter) -> None:
+        now, last = self.values[nlms.step], self.values[max(nlms.step - 1, 0)]
         if self.is_guide:
-            self.e = np.where((now != HOLE) & (last != HOLE), tent(gap(now, last), model.m), 0)
-            self.f = np.where(now != HOLE, tent(gap(now, model.value1), model.m), 0)
+            self.e = np.where((now != HOLE) & (last != HOLE), tent(gap(now, last), nlms.m), 0)
+            self.f = np.where(now != HOLE, tent(gap(now, nlms.value1), nlms.m), 0)
         else:
             t = self.typical + 0.25
-            d = clip(np.where(model.live & (model.flags1 & GAP == 0), gap(now, last), 0), 4 * t)
-            self.e, self.f = d / t * model.scale, self.e
+            d = clip(np.where(nlms.live & (nlms.flags1 & GAP == 0), gap(now, last), 0), 4 * t)
+            self.e, self.f = d / t * nlms.scale, self.e
             self.typical = self.typical + (abs(d) + 0.001 - self.typical) * 0.0625
 
 
-class ImageModel:
+class NlmsFilter:
     def __init__(self, picture: Picture, tuning: int) -> None:
         self.mask = picture.mask
         self.hits, self.coarseness, self.reach = bool(tuning & 1), tuning >> 1 & 3, 3 << (tuning >> 3)
@@ -78,8 +78,8 @@ class ImageModel:
 
     def run(
         self,
-        decode: Callable[[ImageModel, Array], Array],
-        watch: Callable[[ImageModel, int], None] = lambda model, phase: None,
+        decode: Callable[[NlmsFilter, Array], Array],
+        watch: Callable[[NlmsFilter, int], None] = lambda nlms, phase: None,
     ) -> Array:
         """The picture. `decode` gives the values of the live lanes, and `watch` is called after each phase."""
         live = by_step(self.mask, False)
