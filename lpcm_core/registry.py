@@ -156,6 +156,8 @@ def find(kind: Kind, name: str) -> Plugin:
     if len(matches) > 1:
         raise LpcmError(f"two {kind} plugins have the id {name!r}: uninstall one")
     if not matches:
+        other_kinds = [plugin.kind for plugin in registry().plugins() if plugin.id == name]
+        but = f"; {name!r} is a {other_kinds[0]}" if other_kinds else ""
         known = ", ".join(plugin.id for plugin in plugins) or "none"
-        raise LpcmError(f"the {kind} plugin {name!r} is not installed (installed: {known})")
+        raise LpcmError(f"the {kind} plugin {name!r} is not installed (installed: {known}){but}")
     return matches[0]

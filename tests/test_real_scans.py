@@ -10,7 +10,7 @@ from pypcd4 import PointCloud
 from scipy.spatial.transform import Rotation
 
 from lpcm_core import Reader, compress
-from lpcm_core.kit.poses import moved
+from lpcm_core.kit.poses import transformed
 from lpcm_tools.files.inputs import read_scans
 from lpcm_tools.listing import list_paths
 from lpcm_tools.odometry import with_estimated_poses
@@ -102,7 +102,7 @@ def test_the_map_is_the_one_that_poses_and_tr_give(lpcm, data):
     scans = {
         int(path.stem): np.fromfile(path, "f4").reshape(-1, 4)[:, :3] for path in sorted(folder.glob("velodyne/*"))
     }
-    expected = np.concatenate([moved(xyz, np.linalg.inv(tr) @ square(poses[n]) @ tr) for n, xyz in scans.items()])
+    expected = np.concatenate([transformed(xyz, np.linalg.inv(tr) @ square(poses[n]) @ tr) for n, xyz in scans.items()])
     assert np.linalg.norm(next(read_scans("map.npy")).xyz() - expected, axis=1).max() < 1e-4
 
 

@@ -17,7 +17,7 @@ class Reference:
     grid: Grid
     ranges: np.ndarray  # (rows, columns) int32: the first layer, before corrections
     distance: int  # its number less the predicted scan's
-    motion: np.ndarray | None = None  # in `analyse` only: the 4 x 4 pose of its frame in the predicted scan's
+    motion: np.ndarray | None = None  # in `analyse` only: 4 x 4, from its coordinates to the predicted scan's
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -27,13 +27,13 @@ class Reference:
 
 
 class Predictor(Protocol):
-    """Makes guides for a grid that has rays. An intra predictor gets no references, and an inter one usually does."""
+    """Makes guides for a grid that has rays. Any predictor may be given no references, and an intra one always is."""
 
     def analyse(self, grid: Grid, ranges: np.ndarray, references: Sequence[Reference]) -> bytes | None:
         """Side information for the (rows, columns) `ranges`, or None to give no guide. Only the encoder runs this."""
 
     def guide(self, grid: Grid, side: bytes, references: Sequence[Reference]) -> Sequence[np.ndarray]:
-        """(rows, columns) int32 guides with HOLE where nothing is predicted, the same on every machine."""
+        """A list of (rows, columns) int32 guides with HOLE where nothing is predicted, the same on every machine."""
 
 
 @runtime_checkable

@@ -45,7 +45,9 @@ def _pose(xyz: np.ndarray, pose: np.ndarray, out: np.ndarray) -> None:
 
 
 def posed(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    """(3, ...) points after a pose, summed in a fixed order."""
+    """(3, ...) points after a pose, summed in a fixed order, so that every machine gives the same bits."""
+    if len(xyz) != 3 or np.shape(pose) not in ((3, 4), (4, 4)):
+        raise ValueError(f"posed takes (3, ...) points and a pose matrix, not {xyz.shape} and {np.shape(pose)}")
     out = np.empty(xyz.shape)
     _pose(np.ascontiguousarray(xyz).reshape(3, -1), np.array(pose, order="C"), out.reshape(3, -1))
     return out

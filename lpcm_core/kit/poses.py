@@ -92,6 +92,6 @@ def _between(first: np.ndarray, last: np.ndarray, share: float) -> np.ndarray:
     return pose_of(quaternion / np.linalg.norm(quaternion), translation)
 
 
-def moved(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    """(N, 3) points after a pose."""
+def transformed(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """(N, 3) points after a pose. Its last bits differ between machines, so a decoder must use `moving.posed`."""
     return xyz @ pose[:3, :3].T + pose[:3, 3]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..kit.poses import moved
+from ..kit.poses import transformed
 from ..scans import Scan
 
 FARTHEST = 1e300  # a corner this far can still be turned without overflow
@@ -22,7 +22,7 @@ def world_box(xyz: np.ndarray, scan: Scan, margin_m: float) -> np.ndarray:
     box = box.clip(-FARTHEST, FARTHEST) + scan.track.offset
     if scan.pose is not None:
         corners = np.array(list(itertools.product(*box.T)))
-        corners = moved(corners, scan.pose)
+        corners = transformed(corners, scan.pose)
         box = np.array([corners.min(axis=0), corners.max(axis=0)])
     return box + np.array([[-margin_m], [margin_m]])
 

@@ -22,7 +22,7 @@ from ..kit.schema import AXES, Column, Schema
 from ..scans import Scan
 from ..settings import Settings
 from .boxes import union, world_box
-from .guides import Anchor, Prediction, RangeImage, RangeImages, range_image
+from .guides import Prediction, RangeImage, RangeImages, ReferenceFrame, range_image
 from .intake import CHUNK_POINTS, Columns, PendingScan
 from .lookup import Resources
 from .members import FreePoints, Members
@@ -66,12 +66,14 @@ class Watcher(Protocol):
     def part(self, members: Members, placement: Placement) -> None: ...
 
 
-def encode_frame(job: GopJob, position: int, anchors: Sequence[Anchor], mapper: Mapper = map) -> EncodedFrame:
+def encode_frame(
+    job: GopJob, position: int, reference_frames: Sequence[ReferenceFrame], mapper: Mapper = map
+) -> EncodedFrame:
     pending, settings, ids = job.scans[position], job.settings, job.ids
     scan = pending.scan
 
-    chosen = settings.inter if anchors else settings.intra
-    parts = _PartEncoder(job, pending, [predictor.instance for predictor in chosen], anchors)
+    chosen = settings.inter if reference_frames else settings.intra
+    parts = _PartEncoder(job, pending, [predictor.instance for predictor in chosen], reference_frames)
 
     chunks = list(mapper(parts.encode, range(0, len(pending), CHUNK_POINTS)))
 
@@ -84,7 +86,7 @@ def encode_frame(job: GopJob, position: int, anchors: Sequence[Anchor], mapper: 
         gop_first=job.first,
         gop_size=len(job.scans),
         position=position,
-        references=tuple(position + anchor.distance for anchor in anchors),
+        references=tuple(position + other.distance for other in reference_frames),
         schema=ids[pending.schema],
         coder=ids[settings.coder.stored],
         predictors=tuple(ids[predictor.stored] for predictor in chosen),
@@ -103,7 +105,7 @@ def encode_frame(job: GopJob, position: int, anchors: Sequence[Anchor], mapper: 
 def decode_frame(
     frame: Frame,
     resources: Resources,
-    anchors: Sequence[Anchor],
+    reference_frames: Sequence[ReferenceFrame],
     fields: Collection[str] | None = None,
     mapper: Mapper = map,
     watcher: Watcher | None = None,
@@ -113,7 +115,7 @@ def decode_frame(
     schema = resources.of_type(frame.schema, Schema)
     selection = _Selection.of(schema, fields)
 
-    parts = _PartDecoder(frame, resources, anchors)
+    parts = _PartDecoder(frame, resources, reference_frames)
 
     points = np.empty(frame.count, selection.dtype)
     members = parts.members()
@@ -148,9 +150,9 @@ def decode_frame(
     return DecodedFrame(scan, images)
 
 
-def decode_images(frame: Frame, resources: Resources, anchors: Sequence[Anchor]) -> RangeImages:
+def decode_images(frame: Frame, resources: Resources, reference_frames: Sequence[ReferenceFrame]) -> RangeImages:
     """Only what later frames need of a frame: its range images, with no corrections and no fields."""
-    parts = _PartDecoder(frame, resources, anchors)
+    parts = _PartDecoder(frame, resources, reference_frames)
     images = []
     for index, part in enumerate(frame.parts[: limits.PREDICTED_PARTS]):
         layout = resources.plugin(part.layout, "layout")
@@ -170,7 +172,7 @@ class _PartEncoder:
     job: GopJob
     pending: PendingScan
     predictors: Sequence[Predictor]
-    anchors: Sequence[Anchor]
+    reference_frames: Sequence[ReferenceFrame]
 
     def encode(self, start: int) -> _Chunk:
         """The parts of the chunk that begins at `start`. A scan of several chunks has a GOP to itself."""
@@ -178,15 +180,15 @@ class _PartEncoder:
         columns = self.pending.columns(settings, start)
         box = world_box(columns.cloud.xyz, self.pending.scan, settings.max_error)
         parts, placements = self._share_among_layouts(columns)
-        is_anchor = bool(settings.inter) and start == 0
-        images = [range_image(placement) for placement in placements[: limits.PREDICTED_PARTS]] if is_anchor else []
-        return _Chunk(parts, images, box)
+        is_referred_to = bool(settings.inter) and start == 0
+        kept = placements[: limits.PREDICTED_PARTS] if is_referred_to else []
+        return _Chunk(parts, [range_image(placement) for placement in kept], box)
 
     def _share_among_layouts(self, columns: Columns) -> tuple[list[Part], list[Placement]]:
         parts: list[Part] = []
         placements = []
         for stage in self.job.sensor.stages:
-            prediction = Prediction.of_part(len(parts), self.predictors, self.anchors)
+            prediction = Prediction.of_part(len(parts), self.predictors, self.reference_frames)
             planes = PlaneWriter(self.job.settings.coder.instance, prediction)
             placement = encode_part(columns, stage.layout.instance, stage.codings, planes)
             if placement is None:
@@ -203,9 +205,9 @@ class _PartEncoder:
 class _PartDecoder:
     """Opens the streams of a frame's parts."""
 
-    def __init__(self, frame: Frame, resources: Resources, anchors: Sequence[Anchor]) -> None:
+    def __init__(self, frame: Frame, resources: Resources, reference_frames: Sequence[ReferenceFrame]) -> None:
         self._frame = frame
-        self._anchors = anchors
+        self._reference_frames = reference_frames
         self._coder: Coder = resources.plugin(frame.coder, "coder")
         self._resources = resources
         self._streams: list[list[Stream]] = [unpack_streams(part.streams) for part in frame.parts]
@@ -218,7 +220,7 @@ class _PartDecoder:
 
     def planes(self, index: int, watcher: Watcher | None = None) -> PlaneReader:
         predictors = [self._resources.plugin(id, "predictor") for id in self._frame.predictors]
-        prediction = Prediction.of_part(index, predictors, self._anchors)
+        prediction = Prediction.of_part(index, predictors, self._reference_frames)
         return PlaneReader(self._streams[index], self._coder, prediction, watcher.plane if watcher else None)
 
 

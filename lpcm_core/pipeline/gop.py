@@ -15,17 +15,18 @@ from ..container.resources import Resource
 from ..contracts import Locator
 from ..errors import DamagedError, LpcmError, require
 from ..kit.lattice import sample_of
+from ..registry import PluginRecord
 from ..scans import Scan
 from ..settings import Settings
 from .boxes import union
 from .frame import EncodedFrame, GopJob, Mapper, Watcher, decode_frame, decode_images, encode_frame
-from .guides import Anchor, RangeImages
+from .guides import RangeImages, ReferenceFrame
 from .lookup import Resources
 
 LOCATED_POINTS = 1 << 14  # of each scan: enough for a rough pose
 LOW_DELAY_REFERENCES = 2
 
-type Step = tuple[int, tuple[int, ...]]  # a frame's position, and the positions that it is predicted from
+type PlannedFrame = tuple[int, tuple[int, ...]]  # its position, and those that it is predicted from
 
 
 def encode_gop(job: GopJob, mapper: Mapper = map) -> CodedGop:
@@ -33,16 +34,17 @@ def encode_gop(job: GopJob, mapper: Mapper = map) -> CodedGop:
     poses = _poses(job)
     done: dict[int, EncodedFrame] = {}
     for position, references in coding_order(len(job.scans), job.settings):
-        anchors = [
-            Anchor(done[other].images, other - position, _motion(poses[other], poses[position])) for other in references
+        reference_frames = [
+            ReferenceFrame(done[other].images, other - position, _motion(poses[other], poses[position]))
+            for other in references
         ]
-        done[position] = encode_frame(job, position, anchors, mapper)
+        done[position] = encode_frame(job, position, reference_frames, mapper)
     frames = [encoded.frame for encoded in done.values()]
     box = union(encoded.box for encoded in done.values())
     return CodedGop(frames, [frame_record(frame) for frame in frames], box)
 
 
-def coding_order(size: int, settings: Settings) -> Iterator[Step]:
+def coding_order(size: int, settings: Settings) -> Iterator[PlannedFrame]:
     """The frames of a GOP, each after those that it is predicted from."""
     if not settings.inter:
         for position in range(size):
@@ -59,7 +61,7 @@ def coding_order(size: int, settings: Settings) -> Iterator[Step]:
         yield from _between(0, last)
 
 
-def _between(before: int, after: int) -> Iterator[Step]:
+def _between(before: int, after: int) -> Iterator[PlannedFrame]:
     """Hierarchical B-frames: the middle from both ends, and then each half likewise."""
     if after - before > 1:
         middle = (before + after) // 2
@@ -79,10 +81,10 @@ def _poses(job: GopJob) -> Sequence[np.ndarray | None]:
     return locators[0].locate([sample.xyz() for sample in samples])
 
 
-def _motion(anchor_pose: np.ndarray | None, own_pose: np.ndarray | None) -> np.ndarray | None:
-    if anchor_pose is None or own_pose is None:
+def _motion(reference_pose: np.ndarray | None, own_pose: np.ndarray | None) -> np.ndarray | None:
+    if reference_pose is None or own_pose is None:
         return None
-    return np.linalg.inv(own_pose) @ anchor_pose
+    return np.linalg.inv(own_pose) @ reference_pose
 
 
 class GopDecoder:
@@ -103,7 +105,7 @@ class GopDecoder:
         self._images: dict[int, RangeImages] = {}
 
     def scans(self, positions: Sequence[int], mapper: Mapper = map) -> list[Scan]:
-        """Anchors go first, so that no frame is decoded twice."""
+        """Reference frames go first, so that no frame is decoded twice."""
         waiting = {position: self._frame(position) for position in positions}
         decoded: dict[int, Scan] = {}
         while waiting:
@@ -116,12 +118,13 @@ class GopDecoder:
     def scan(self, frame: Frame, mapper: Mapper = map, watcher: Watcher | None = None) -> Scan:
         """`mapper` runs the frame's parts."""
         with _blaming(frame):
-            anchors = self._anchors(frame, dependants=frozenset())
-            decoded = decode_frame(frame, self._resources, anchors, self._fields, mapper, watcher)
+            reference_frames = self._reference_frames(frame, dependants=frozenset())
+            with self._suspecting_predictors(frame):
+                decoded = decode_frame(frame, self._resources, reference_frames, self._fields, mapper, watcher)
         self._images[frame.position] = decoded.images
         return decoded.scan
 
-    def _anchors(self, frame: Frame, dependants: frozenset[int]) -> list[Anchor]:
+    def _reference_frames(self, frame: Frame, dependants: frozenset[int]) -> list[ReferenceFrame]:
         """`dependants` are the positions of the frames that wait for this one."""
         waiting = dependants | {frame.position}
         for position in frame.references:
@@ -129,8 +132,21 @@ class GopDecoder:
                 require(position not in waiting, "frames refer to each other in a circle")
                 other = self._frame(position)
                 with _blaming(other):
-                    self._images[position] = decode_images(other, self._resources, self._anchors(other, waiting))
-        return [Anchor(self._images[position], position - frame.position) for position in frame.references]
+                    its_references = self._reference_frames(other, waiting)
+                    with self._suspecting_predictors(other):
+                        self._images[position] = decode_images(other, self._resources, its_references)
+        return [ReferenceFrame(self._images[position], position - frame.position) for position in frame.references]
+
+    @contextmanager
+    def _suspecting_predictors(self, frame: Frame) -> Iterator[None]:
+        """The frame's checksum was right. Guides that differ from the encoder's look just like damage to a coder."""
+        try:
+            yield
+        except DamagedError as fault:
+            if not frame.predictors:
+                raise
+            ids = " or ".join(repr(self._resources.of_type(id, PluginRecord).id) for id in frame.predictors)
+            raise DamagedError(f"{fault}; or the predictor {ids} gave other guides than it did in encoding") from fault
 
 
 @contextmanager
@@ -141,7 +157,7 @@ def _blaming(frame: Frame) -> Iterator[None]:
     except MemoryError as fault:
         raise LpcmError(f"scan {frame.number}: not enough memory for its {frame.count} points") from fault
     except LpcmError as fault:
-        if str(fault).startswith("scan "):  # an anchor is to blame
+        if str(fault).startswith("scan "):  # a reference frame is to blame
             raise
         raise type(fault)(f"scan {frame.number}: {fault}") from fault
     except Exception as fault:

@@ -4,7 +4,7 @@ A predictor works in two steps. `analyse` sees the true ranges, and returns side
 only that and the decoded references, so the encoder and the decoder get the same guides.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,12 +32,12 @@ def range_image(placement: Placement) -> RangeImage | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Anchor:
+class ReferenceFrame:
     """A coded frame that another is predicted from."""
 
     images: RangeImages
     distance: int  # its position less the predicted frame's
-    motion: np.ndarray | None = None  # its pose in the predicted scan's frame, if the encoder knows it
+    motion: np.ndarray | None = None  # as in `Reference`
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +48,15 @@ class Prediction:
     references: Sequence[Reference] = ()
 
     @classmethod
-    def of_part(cls, index: int, predictors: Sequence[Predictor], anchors: Sequence[Anchor]) -> Prediction:
+    def of_part(
+        cls, index: int, predictors: Sequence[Predictor], reference_frames: Sequence[ReferenceFrame]
+    ) -> Prediction:
         """A part is predicted from the parts of the same index, since those are of the same sensor."""
         references = []
-        for anchor in anchors:
-            image = anchor.images[index] if index < len(anchor.images) else None
+        for other in reference_frames:
+            image = other.images[index] if index < len(other.images) else None
             if image:
-                references.append(Reference(image.grid, image.ranges, anchor.distance, anchor.motion))
+                references.append(Reference(image.grid, image.ranges, other.distance, other.motion))
         return cls(predictors, references)
 
     def write(self, planes: PlaneSink, grid: Grid, ranges: np.ndarray) -> list[np.ndarray]:
@@ -63,7 +65,7 @@ class Prediction:
             return []
         guides: list[np.ndarray] = []
         for predictor in self.predictors:
-            side = predictor.analyse(grid, ranges, self.references)
+            side = self._side(predictor, grid, ranges)
             planes.raw(Role.SIDE, b"" if side is None else HAS_SIDE + side)
             if side is not None:
                 guides += self._guides(predictor, grid, side)
@@ -79,12 +81,33 @@ class Prediction:
                 guides += self._guides(predictor, grid, side=stream[len(HAS_SIDE) :])
         return guides[: limits.GUIDES]
 
-    def _guides(self, predictor: Predictor, grid: Grid, side: bytes) -> Sequence[np.ndarray]:
+    def _side(self, predictor: Predictor, grid: Grid, ranges: np.ndarray) -> bytes | None:
+        side = predictor.analyse(grid, ranges.copy(), self.references)  # a copy, since these are yet to be coded
+        if side is not None and not isinstance(side, bytes | bytearray | memoryview):
+            raise _misuse(predictor, f"analyse must return bytes or None, not {type(side).__name__}")
+        return None if side is None else bytes(side)
+
+    def _guides(self, predictor: Predictor, grid: Grid, side: bytes) -> list[np.ndarray]:
         as_decoded = [Reference(known.grid, known.ranges, known.distance) for known in self.references]  # no motion
-        guides = predictor.guide(grid, side, as_decoded)
-        if any(guide.shape != grid.mask.shape[1:] or guide.dtype != np.int32 for guide in guides):
-            raise LpcmError(f"the predictor {type(predictor).__name__} gave a guide that is not int32 (rows, columns)")
+        returned = predictor.guide(grid, side, as_decoded)
+        if not isinstance(returned, Iterable) or (isinstance(returned, np.ndarray) and returned.ndim < 3):
+            raise _misuse(predictor, f"guide must return a list of arrays, not {_described(returned)}")
+        guides = list(returned)
+        shape = grid.mask.shape[1:]
+        for guide in guides:
+            if not isinstance(guide, np.ndarray) or guide.shape != shape or guide.dtype != np.int32:
+                raise _misuse(predictor, f"each guide must be an int32 array of shape {shape}, not {_described(guide)}")
         return guides
+
+
+def _misuse(predictor: Predictor, fault: str) -> LpcmError:
+    return LpcmError(f"the predictor {type(predictor).__name__}: {fault}")
+
+
+def _described(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return f"an array of {value.dtype} and shape {value.shape}"
+    return type(value).__name__
 
 
 NO_PREDICTION = Prediction()

@@ -57,12 +57,12 @@ def test_the_reference_decoder_gives_the_bits_of_real_scans(data, tmp_path, pres
 
 
 MUTANTS = [
-    ("image_model", "0.625", "0.626", "ordinary-fast"),
-    ("image_model", "896", "800", "ordinary-fast"),
+    ("nlms", "0.625", "0.626", "ordinary-fast"),
+    ("nlms", "896", "800", "ordinary-fast"),
     ("masks", "65535", "65536", "ordinary-fast"),
     ("corrections", "top - exponent, 31", "top - exponent, 3", "exponents"),
     ("beams", "scaled > nearest, 1, -1", "scaled > nearest, -1, 1", "decimals"),
-    ("beams", "0.0 if head.void == 1 else np.nan, signs", "0.0 if head.void == 1 else np.nan, 1", "negative-nan"),
+    ("beams", "else np.nan, signs", "else np.nan, 1", "negative-nan"),
     ("sequence", "1e-5", "2e-5", "directions"),
     ("networks", "-2047 if", "0 if", "ordinary-best"),
     ("neural", "0.0125", "0.0126", "ordinary-best"),

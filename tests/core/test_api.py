@@ -162,3 +162,51 @@ def test_threads_may_share_a_writer_and_a_refused_call_spoils_nothing():
             writer.write(cloud(), name=5)
     assert sorted(len(each.points) for each in read(file.getvalue())) == list(range(1, 60))
     assert lpcm.Reader(io.BytesIO(file.getvalue())).attachment("numbers") == np.arange(3.0).tobytes()
+
+
+def predictor(side=b"", guides=lambda shape: [np.zeros(shape, np.int32)]):
+    class Tried:
+        def analyse(self, grid, ranges, references):
+            ranges[:] = 0
+            return side
+
+        def guide(self, grid, side, references):
+            return guides(grid.mask.shape[1:])
+
+    return Plugin("predictor", "tried", Tried)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"side": "text"}, "analyse must return bytes or None, not str"),
+        ({"guides": lambda shape: None}, "a list of arrays, not NoneType"),
+        ({"guides": lambda shape: np.zeros(shape, np.int32)}, "a list of arrays, not an array of int32"),
+        ({"guides": lambda shape: [np.zeros(shape)]}, r"of shape \(16, 512\), not an array of float64"),
+        ({"guides": lambda shape: [[0]]}, "not list"),
+    ],
+)
+def test_a_predictors_mistake_is_named(offer, mistake, message):
+    offer(predictor(**mistake))
+    with pytest.raises(lpcm.LpcmError, match=f"the predictor Tried: .*{message}"):
+        lpcm.compress(scan(), intra="tried")
+
+
+def test_a_predictor_that_writes_to_its_ranges_spoils_nothing(offer):
+    offer(predictor(side=None))
+    blob = lpcm.compress(scan(), intra="tried")
+    assert raw(lpcm.decompress(blob)) == raw(scan())
+    tried, plain = (summarise(io.BytesIO(each)).tracks[0].streams for each in (blob, lpcm.compress(scan())))
+    assert (tried["range"], tried["correction"]) == (plain["range"], plain["correction"])
+
+
+def test_a_predictor_that_drifts_is_suspected(offer):
+    random = np.random.default_rng(0)
+    offer(predictor(guides=lambda shape: [random.integers(5000, size=shape, dtype=np.int32)]))
+    with pytest.raises(lpcm.DamagedError, match="the predictor 'tried' gave other guides"):
+        lpcm.decompress(lpcm.compress(scan(), intra="tried"))
+
+
+def test_a_plugin_under_the_wrong_option_is_named_for_what_it_is():
+    with pytest.raises(lpcm.LpcmError, match="'pose-warp' is a predictor"):
+        lpcm.compress(cloud(), coder="pose-warp")

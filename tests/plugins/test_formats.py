@@ -227,3 +227,13 @@ def test_text_keeps_digits_that_its_declared_type_would_lose(lpcm, name):
     content = pcd(rows, data="ascii") if name == "a.pcd" else head + b"end_header\n" + rows
     assert round_trip(lpcm, name, content) == content
     assert [Reader("a.lpcm")[0].points.dtype[axis].itemsize for axis in "xyz"] == [8, 4, 4]
+
+
+@pytest.mark.parametrize(
+    ("nan", "axes", "is_scan"), [(0x7FC00000, 3, True), (0x7FC00000, 1, False), (0xFFFFFFFF, 3, False)]
+)
+def test_a_bin_may_have_nan_only_for_points_with_no_return(lpcm, nan, axes, is_scan):
+    rows = drive()[0].points.view("<u4").reshape(-1, 4).copy()
+    rows[::9, :axes] = nan
+    assert round_trip(lpcm, "a.bin", rows.tobytes()) == rows.tobytes()
+    assert bool(Reader("a.lpcm").tracks) == is_scan

@@ -37,7 +37,8 @@ def range_bytes(scans, **options):
 def test_a_gop_has_its_shape(shape, kinds):
     seen = list(as_coded(drive(5), inter="pose-warp", gop=5, gop_shape=shape))
     assert "".join(each.frame.kind for each in seen) == kinds
-    assert [raw(each.scan.points) for each in seen] == [raw(scan.points) for scan in drive(5)]
+    back = read(written(drive(5), inter="pose-warp", gop=5, gop_shape=shape))
+    assert [raw(scan.points) for scan in back] == [raw(scan.points) for scan in drive(5)]
 
 
 def test_one_scan_decodes_only_what_it_depends_on():

@@ -10,7 +10,7 @@ import pytest
 from numpy.lib.recfunctions import repack_fields
 
 from lpcm_core import Scan
-from lpcm_core.registry import registry
+from lpcm_core.registry import Plugin, registry
 from lpcm_plugins.formats.ply import Ply
 from lpcm_tools.demo import write_drive
 from samples import SMALL, files, save
@@ -34,8 +34,10 @@ def test_the_example_package_from_install_to_removal(lpcm, tmp_path):
     save("site/broken-1.dist-info/METADATA", "Name: broken\nVersion: 1\n")
     save("site/broken-1.dist-info/entry_points.txt", "[lpcm]\nbroken = no_such_module\n")
     listing = with_example("plugins")
-    assert (listing.stdout.count("example"), "broken failed to load" in listing.stderr) == (2, True)
-    assert (checked := with_example("plugins", "check", "example")).returncode == 0, checked.stdout
+    assert (listing.stdout.count("example"), "broken failed to load" in listing.stderr) == (3, True)
+    for id in ("example", "org.example.moved"):
+        checked = with_example("plugins", "check", id)
+        assert checked.returncode == 0, checked.stdout
     write_drive(Path("in"), 2, SMALL)
     with_example("encode", "in", "-o", "a.lpcm", "--coder", "example", "--intra", "example")
     with_example("decode", "a.lpcm", "-o", "out")
@@ -96,3 +98,14 @@ def test_the_check_takes_a_users_own_scans(lpcm):
     write_drive(Path("in"), 3, SMALL)
     assert "ok   predictor pose-warp: giving a guide" in lpcm("plugins", "check", "pose-warp", "--scans", "in")
     assert "it finds no stamps, poses or labels" in lpcm("plugins", "check", "argoverse", "--scans", "in", status=1)
+
+
+def test_the_check_says_once_where_a_plugin_raised(lpcm, offer):
+    class Careless:
+        def analyse(self, grid, ranges, references):
+            return 1 / 0
+
+    offer(Plugin("predictor", "careless", Careless))
+    printed = lpcm("plugins", "check", "careless", status=1)
+    assert printed.count(f"ZeroDivisionError: division by zero (in analyse, {__file__}:") == 1
+    assert "--scans" not in printed

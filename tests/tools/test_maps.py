@@ -13,7 +13,7 @@ from matplotlib.image import imread
 from scipy.spatial import KDTree
 
 from lpcm_core import Reader, Scan
-from lpcm_core.kit.poses import moved, pose_of
+from lpcm_core.kit.poses import pose_of, transformed
 from lpcm_tools.evaluation import renyi_entropy
 from lpcm_tools.files.inputs import read_scans
 from lpcm_tools.maps import Selection, world_scans
@@ -23,7 +23,7 @@ from samples import SMALL, cloud, drive, save, written
 
 
 def world(scans):
-    return np.concatenate([moved(scan.xyz(), scan.pose) for scan in scans])
+    return np.concatenate([transformed(scan.xyz(), scan.pose) for scan in scans])
 
 
 def mapped(lpcm, scans, *options, name="map.npy"):
@@ -66,7 +66,7 @@ def test_thinning_keeps_what_it_promises(lpcm):
 def test_scans_without_poses_are_never_piled_up(lpcm):
     scans = [replace(scan, pose=None) for scan in drive(3, SimulatedSensor())]
     assert "--poses" in lpcm("map", save("a.lpcm", written(scans)), "-o", "map.ply", status=1)
-    expected = moved(world(drive(3, SimulatedSensor())), np.linalg.inv(drive(3)[0].pose))
+    expected = transformed(world(drive(3, SimulatedSensor())), np.linalg.inv(drive(3)[0].pose))
     assert np.abs(mapped(lpcm, scans, "--poses", "estimate").xyz() - expected).max() < 0.15
 
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from lpcm_core.kit.jit import kernel
-from lpcm_core.kit.poses import moved, pose_of
+from lpcm_core.kit.poses import pose_of, transformed
 from lpcm_core.scans import Scan
 
 BLOCK_M = 12.0  # of street, with its own buildings, car and pole
@@ -97,7 +97,7 @@ def simulate_scan(sensor: SimulatedSensor, street: Street, pose: np.ndarray, num
 
     xyz = ranges[..., None] * rays[:, :, None]
     if any(sensor.mount):
-        xyz = moved(xyz, mount)
+        xyz = transformed(xyz, mount)
     xyz[~returned] = np.nan if sensor.no_return == "nan" else 0
 
     points = np.empty(ranges.shape, _point_type(sensor))

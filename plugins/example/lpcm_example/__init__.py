@@ -8,4 +8,5 @@ def lpcm_plugins() -> list[Plugin]:
     return [
         Plugin("coder", "example", "lpcm_example.coder:Differences", "differences through LZMA (preset)"),
         Plugin("predictor", "example", "lpcm_example.predictor:RowMedians", "intra: each laser's median range"),
+        Plugin("predictor", "org.example.moved", "lpcm_example.inter:Moved", "inter: a decoded scan, moved"),
     ]

@@ -12,6 +12,7 @@ LEAST_EXTENT_M = 2  # of a scene, along two axes
 SAMPLE_FLOATS = 8000
 FEWEST_FLOATS = 420  # for a period to be told from chance
 PERIODS = (1, 3, 4, 5, 6, 7)  # 1 is a file stored field by field
+USUAL_NAN, SIGN_BIT = np.uint32(0x7FC00000), np.uint32(1 << 31)  # of float32
 EXPONENTS = (115, 140)  # of float32: 0.2 mm to 8 km, so that zeros do not dominate
 
 
@@ -38,11 +39,20 @@ def odd_extent(xyz: np.ndarray) -> str | None:
 def odd_floats(rows: np.ndarray) -> str | None:
     """Why (N, width) float32 are not a point a row, if they are not."""
     if not np.isfinite(rows).all():
-        return "some of its values are not finite"
+        rows = _with_zeros_for_no_return(rows)
+        if not np.isfinite(rows).all() or not rows[:, :3].any():
+            return "some of its values are not finite"
     values = rows.reshape(-1)
     if values[1::2].any() and not values[::2].any():
         return "it seems to hold float64"
     return odd_sizes(rows[:, :3]) or _other_period(values, rows.shape[1]) or _double_width(rows)
+
+
+def _with_zeros_for_no_return(rows: np.ndarray) -> np.ndarray:
+    """A driver may give a ray that met nothing the usual NaN for all of x, y and z. Other bytes seldom spell that."""
+    is_usual_nan = rows.view("<u4") & ~SIGN_BIT == USUAL_NAN
+    has_no_return = is_usual_nan[:, :3].all(axis=1, keepdims=True)
+    return np.where(is_usual_nan & has_no_return, np.float32(0), rows)
 
 
 def _other_period(values: np.ndarray, width: int) -> str | None:

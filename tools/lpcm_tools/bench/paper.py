@@ -11,7 +11,7 @@ import numpy as np
 
 from lpcm_core.contracts import HOLE, Context, Role
 from lpcm_core.errors import LpcmError
-from lpcm_core.kit.poses import moved
+from lpcm_core.kit.poses import transformed
 from lpcm_core.kit.schema import AXES
 from lpcm_core.registry import choose
 from lpcm_core.scans import Scan, Track
@@ -107,7 +107,7 @@ def _octree(bound: float) -> peers.Codec:
 def merged_map(scans: Sequence[Scan]) -> Table:
     """Compressed size as a share of the scans' own bytes, for x, y, z."""
     yield "bound", "codec", "CR %", "bpp", "max error mm"
-    xyz = np.concatenate([moved(scan.xyz(), np.eye(4) if scan.pose is None else scan.pose) for scan in scans])
+    xyz = np.concatenate([transformed(scan.xyz(), np.eye(4) if scan.pose is None else scan.pose) for scan in scans])
     merged = [Scan(xyz[np.isfinite(xyz).all(axis=1)], track=Track())]
     percent_a_bpp = 100 * len(merged[0].points) / 8 / sum(scan.points.nbytes for scan in scans)
     for bound in BOUNDS_M:

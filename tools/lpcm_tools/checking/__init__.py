@@ -4,6 +4,8 @@ A plugin that passes writes files that another process can decode. So the check 
 never ran, and decodes in a fresh process, which has nothing that the encoder left behind.
 """
 
+import textwrap
+import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from lpcm_core.registry import Kind, choose, registry
 
 from . import coders, datasets, formats, layouts, predictors
 from .subject import Subject, Test
+
+LONGEST_FAULT = 300  # characters; numba's errors run to pages
 
 _TESTS: dict[Kind, Callable[[Subject], Iterator[Test]]] = {
     "format": formats.tests,
@@ -30,11 +34,14 @@ def check_plugin(text: str, input: str | Path | None = None) -> Iterator[tuple[s
     for kind in _kinds_of(text.partition(":")[0]):
         try:
             subject = Subject(choose(kind, text), text, input)
-        except LpcmError as fault:
-            yield kind, "loading", str(fault)
+        except LpcmError as refusal:
+            yield kind, "loading", str(refusal)
             continue
+        faults = set()
         for name, test in _TESTS[kind](subject):
-            yield kind, name, _fault_of(test)
+            fault = _fault_of(test, subject)
+            yield kind, name, "the same fault" if fault and fault in faults else fault
+            faults.add(fault)
 
 
 def _kinds_of(id: str) -> list[Kind]:
@@ -45,11 +52,23 @@ def _kinds_of(id: str) -> list[Kind]:
     return list(kinds)
 
 
-def _fault_of(test: Callable[[], None]) -> str:
+def _fault_of(test: Callable[[], None], subject: Subject) -> str:
     try:
         test()
     except LpcmError as fault:
-        return str(fault) or type(fault).__name__
+        return (str(fault) or type(fault).__name__) + _place_of(fault.__cause__, subject)
     except Exception as fault:  # whatever a plugin raises is its result
-        return f"{type(fault).__name__}: {fault}"
+        return textwrap.shorten(f"{type(fault).__name__}: {fault}", LONGEST_FAULT) + _place_of(fault, subject)
     return ""
+
+
+def _place_of(fault: BaseException | None, subject: Subject) -> str:
+    """The plugin's own last line on the way to an exception."""
+    package = type(subject.chosen.instance).__module__.partition(".")[0]
+    calls = traceback.walk_tb(fault.__traceback__ if fault else None)
+    places = [
+        f" (in {frame.f_code.co_name}, {frame.f_code.co_filename}:{line})"
+        for frame, line in calls
+        if frame.f_globals.get("__name__", "").partition(".")[0] == package
+    ]
+    return places[-1] if places else ""

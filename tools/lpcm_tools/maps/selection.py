@@ -9,7 +9,7 @@ import numpy as np
 
 from lpcm_core.contracts import Poses
 from lpcm_core.errors import LpcmError
-from lpcm_core.kit.poses import moved
+from lpcm_core.kit.poses import transformed
 from lpcm_core.kit.schema import flatten
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
@@ -119,7 +119,7 @@ def world_scans(reader: Reader, selection: Selection = Selection(), progress: Pr
             returns = np.flatnonzero((sizes > 0) & (sizes < np.inf))
             xyz = deskewed(scan, xyz, returns, number, poses, stamps) if selection.deskew else xyz.take(returns, axis=0)
             pose = np.eye(4) if (known := poses[number]) is None else known
-            placed = WorldScan(scan, pose, returns, moved(xyz, pose))
+            placed = WorldScan(scan, pose, returns, transformed(xyz, pose))
             if selection.bbox:
                 placed = placed.only(((placed.xyz >= least) & (placed.xyz <= greatest)).all(axis=1))
             yield placed

@@ -131,7 +131,11 @@ def _error_of(size: np.int32) -> np.float32:
 
 @inline
 def _context(int_state: np.ndarray, i: int, hits: bool, coarseness: int) -> np.int32:
-    """Lane i's context: a level for the size of the errors nearby, and one of four kinds of neighbourhood."""
+    """Lane i's context: a level for the size of the errors nearby, and one of four kinds of neighbourhood.
+
+    The kind says where an edge is near: 0 nowhere, 1 to the left, 2 above, 3 both. With `hits`, it says instead how
+    often the neighbours equalled their guide.
+    """
     above = i - 1
     own = 5 * int_state[SIZE1 + i] + 2 * int_state[SIZE2 + i]
     from_above = 3 * int_state[SIZE2 + above] + 2 * int_state[SIZE1 + above] + int_state[SIZE3 + above]
@@ -140,7 +144,9 @@ def _context(int_state: np.ndarray, i: int, hits: bool, coarseness: int) -> np.i
 
     history = int_state[HISTORY + i]
     flags_above = i32(int_state[HISTORY + above] >> 4)
-    edges = i32(history & (GAP | JUMP) != 0) + i32(flags_above & JUMP) // 2
+    edge_left = i32(history & (GAP | JUMP) != 0)
+    edge_above = i32(flags_above & JUMP) // JUMP
+    edges = edge_left + 2 * edge_above
     hit_score = min(i32(2 * (history & HIT) + ((history >> 4) & HIT) + (flags_above & HIT)), i32(4))
     kind = i32((hit_score - (hit_score > 1)) if hits else edges)
     return i32(4 * level + kind)

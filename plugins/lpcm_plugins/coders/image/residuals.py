@@ -3,6 +3,13 @@
 A list's values are its residuals, and its classes its contexts. An image is skewed into a wave of (steps, lanes), and
 each step goes through the NLMS filter's three phases: predict, code, learn. Only the second differs between the encoder
 and the decoder.
+
+The encoder has two arrays, with an entry for each cell, and each stage overwrites them:
+
+    after             the wave holds      the keys hold
+    `skewed`          values
+    `find_residuals`  residuals           context * TOKENS + anchor
+    `symbols_of`      folded residuals    context * TOKENS + token
 """
 
 from typing import NamedTuple

@@ -20,7 +20,7 @@ from .surface import Surface
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class PartPlanes:
     """What a part's streams hold, up to its rounding."""
 
     head: Head
@@ -32,21 +32,21 @@ class Part:
 
 def read_part(planes: PlaneSource, model: Calibration, count: int) -> Placement:
     """Read the streams of `count` points, and place them."""
-    head = read_head(planes, model, count)  # steps 1 to 3
+    head = read_head(planes, model, count)  # steps 1 to 3: the grid, its firings and its mask
     mask = head.integers.mask
     occupied = np.ones(mask.shape, bool) if head.no_return_fill else mask
     require(np.count_nonzero(occupied) == count, "a mask does not have a cell for each point")
 
-    cells = read_order(planes, model, occupied)  # step 4
+    cells = read_order(planes, model, occupied)  # step 4: which point each cell is
     ranges = planes.ranges(grid_of(model, head.integers))  # step 5
-    part = Part(head, _read_deviations(planes, head), occupied, cells, ranges)
+    part = PartPlanes(head, _read_deviations(planes, head), occupied, cells, ranges)
 
     with np.errstate(all="ignore"):
-        measured = cast_points(model, part)  # step 6
-        signs = read_signs(planes) if head.no_return_fill else 0  # step 7
+        measured = cast_points(model, part)  # step 6: from ranges to x, y, z
+        signs = read_signs(planes) if head.no_return_fill else 0  # step 7: the signs of points with no return
         if PartFlag.ROUNDED in head.flags:
             read_rounding(planes, measured, model.decimals)  # step 8
-        return place_points(model, part, measured, signs)  # steps 9 to 11
+        return place_points(model, part, measured, signs)  # steps 9 to 11: motion, mount and fill
 
 
 def grid_of(model: Calibration, integers: Cells) -> Grid:
@@ -54,12 +54,12 @@ def grid_of(model: Calibration, integers: Cells) -> Grid:
     return Grid(integers.mask, integers.stride * model.range_unit, Surface(model, integers))
 
 
-def cast_points(model: Calibration, part: Part) -> np.ndarray:
+def cast_points(model: Calibration, part: PartPlanes) -> np.ndarray:
     """(3, N) metres: the points as the sensor measured them, in its own frame and in point order."""
     return gathered(cast(model, part.integers, part.ranges), part.cells)
 
 
-def place_points(model: Calibration, part: Part, measured: np.ndarray, signs: int) -> Placement:
+def place_points(model: Calibration, part: PartPlanes, measured: np.ndarray, signs: int) -> Placement:
     """Take the (3, N) `measured` points to the cloud's frame. This may overwrite them."""
     motion, fill = part.head.motion, part.head.no_return_fill
     xyz = measured
@@ -95,7 +95,7 @@ def _read_deviations(planes: PlaneSource, head: Head) -> Cells:
     return replace(head.integers, azimuth_deviations=azimuth, lateral_deviations=lateral, vertical_deviations=vertical)
 
 
-def _sweep_times(model: Calibration, part: Part, motion: Motion, measured: np.ndarray) -> np.ndarray:
+def _sweep_times(model: Calibration, part: PartPlanes, motion: Motion, measured: np.ndarray) -> np.ndarray:
     """(N,): when each point was measured, in sweeps."""
     if motion.time_source == TimeSource.POINT_AZIMUTH:
         return azimuth_turns(measured)

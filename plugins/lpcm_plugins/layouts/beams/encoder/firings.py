@@ -30,6 +30,8 @@ class Key(Enum):
 
 @dataclass(frozen=True)
 class Keying:
+    """How an encoder tells which firing a point belongs to: points with the same key share one."""
+
     key: Key
     spin: int = 1  # the sign of the change of azimuth with time
     width: int = 1  # by AZIMUTH: the steps that one firing may span

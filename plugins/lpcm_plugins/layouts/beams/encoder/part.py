@@ -13,7 +13,7 @@ from ..calibration import Calibration, cones_of
 from ..head import Head, PartFlag
 from ..motion import unmounted
 from ..no_returns import NoReturnFill
-from ..part import Part, cast_points, grid_of, place_points
+from ..part import PartPlanes, cast_points, grid_of, place_points
 from .cells import find_cells
 from .decimals import write_rounding
 from .firings import is_organised, organised
@@ -71,11 +71,11 @@ class Encoder:
                 return None
             return self._write(cloud, measurements, *found, planes)
 
-    def _find_part(self, cloud: Cloud, measurements: Measurements) -> tuple[Part, np.ndarray | None] | None:
+    def _find_part(self, cloud: Cloud, measurements: Measurements) -> tuple[PartPlanes, np.ndarray | None] | None:
         """The part's integers, and the indices of its points unless it takes all."""
         model, keying = self._model, self.profile.keying
-        is_whole = is_organised(model, keying, len(cloud))  # then the points with no range have cells too
-        rows = organised(model, keying, len(cloud)).rows if is_whole else measurements.rows
+        has_every_cell = is_organised(model, keying, len(cloud))  # then the points with no range have cells too
+        rows = organised(model, keying, len(cloud)).rows if has_every_cell else measurements.rows
         found = find_cells(model, rows, measurements.firings)
         if found is None:
             return None
@@ -85,7 +85,7 @@ class Encoder:
             return None
 
         mask, cells_with_range, fill = occupied, cells, NoReturnFill.NONE
-        if is_whole:
+        if has_every_cell:
             cells_with_range = np.where(measurements.rows < 0, np.int32(-1), cells)
             mask = _mask_of(cells_with_range, occupied.shape)
             fill = choose_fill(cloud, measurements.rows)
@@ -96,29 +96,29 @@ class Encoder:
         head = Head(flags, integers, fill, measurements.motion)
 
         taken = None if count == len(cells) else np.flatnonzero(cells >= 0)
-        return Part(head, integers, occupied, cells if taken is None else cells[taken], ranges), taken
+        return PartPlanes(head, integers, occupied, cells if taken is None else cells[taken], ranges), taken
 
     def _write(
-        self, cloud: Cloud, measurements: Measurements, part: Part, taken: np.ndarray | None, planes: PlaneSink
+        self, cloud: Cloud, measurements: Measurements, part: PartPlanes, taken: np.ndarray | None, planes: PlaneSink
     ) -> Placement:
         """The numbered steps of spec/beams.md, "A part"."""
         model, head, integers = self._model, part.head, part.integers
-        write_head(planes, head)  # steps 1 to 3
-        write_order(planes, model, part.occupied, part.cells)  # step 4
+        write_head(planes, head)  # steps 1 to 3: the grid, its firings and its mask
+        write_order(planes, model, part.occupied, part.cells)  # step 4: which point each cell is
         planes.ranges(part.ranges, grid_of(model, integers))  # step 5
         for deviations in (integers.azimuth_deviations, integers.lateral_deviations, integers.vertical_deviations):
             if deviations is not None:
                 planes.image(Role.DEPARTURE, deviations, integers.mask, centred=True)
 
-        points = cast_points(model, part)  # step 6
+        points = cast_points(model, part)  # step 6: from ranges to x, y, z
         signs = 0
-        if head.no_return_fill:  # step 7
+        if head.no_return_fill:  # step 7: the signs of points with no return
             signs = choose_signs(cloud.xyz, points, at_cells(integers.mask, part.cells))
             planes.raw(Role.ROUNDING, Packer().count(signs))
         if PartFlag.ROUNDED in head.flags:  # step 8
             actual = measurements.measured if taken is None else measurements.measured.take(taken, axis=1)
             write_rounding(planes, points, actual, model.decimals)
-        return replace(place_points(model, part, points, signs), taken=taken)  # steps 9 to 11
+        return replace(place_points(model, part, points, signs), taken=taken)  # steps 9 to 11: motion, mount and fill
 
     def _share_on_rays(self, cloud: Cloud) -> float:
         model, profile = self._model, self.profile

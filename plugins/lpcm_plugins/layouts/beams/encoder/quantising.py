@@ -93,7 +93,10 @@ def quantise(
     cells: np.ndarray,
     mask: np.ndarray,
 ) -> tuple[Cells, np.ndarray]:
-    """A scan's integers, and its ranges. `cells` is -1 for each point that has no range."""
+    """Returns the rays of the grid, with each cell's deviations from its own; and the plane of ranges along them.
+
+    `cells` has each point's flat cell, or -1 if it has no range.
+    """
     spherical, firings = measurements.spherical, measurements.firings
     ranges = np.zeros(mask.shape, np.int32)
     _round_ranges(spherical.ranges, cells, float(steps.stride), float(steps.centre), ranges.ravel())
