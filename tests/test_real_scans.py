@@ -17,12 +17,23 @@ from lpcm_tools.odometry import with_estimated_poses
 from recordings import contents
 from samples import files, raw, written
 
-# Whole-file bits a point, lossless with every field, that each set stays under.
+# Whole-file bits a point, lossless with every field, that each set stays under. None has over 1.5% to spare.
 SIZES = {
-    "kitti-city": 11.9, "kitti-pcd": 11.5, "semantickitti/sequences/00": 14.8, "hesai64": 22.5, "hesai40-dual": 5.0,
-    "vlp16": 15.6, "hdl32": 8.2, "robosense32": 10.25, "ouster128-bag": 14.5, "ouster64-mcap": 14.0,
-    "ouster64-keyframes": 8.6, "nuscenes": 55.2, "argoverse": 61.9, "livox": 20.6,
-}  # fmt: skip
+    "kitti-city": {"fast": 11.9, "best": 11.16},
+    "kitti-pcd": {"fast": 11.37, "best": 10.19},
+    "semantickitti/sequences/00": {"fast": 14.44, "best": 13.45},
+    "hesai64": {"fast": 22.5, "best": 21.72},
+    "hesai40-dual": {"fast": 4.49, "best": 4.49},
+    "vlp16": {"fast": 15.28, "best": 15.28},
+    "hdl32": {"fast": 7.58, "best": 7.58},
+    "robosense32": {"fast": 10.25, "best": 10.25},
+    "ouster128-bag": {"fast": 14.47, "best": 13.73},
+    "ouster64-mcap": {"fast": 12.64, "best": 12.64},
+    "ouster64-keyframes": {"fast": 8.21, "best": 7.83},
+    "nuscenes": {"fast": 53.03, "best": 53.03},
+    "argoverse": {"fast": 47.72, "best": 47.2},
+    "livox": {"fast": 10.95, "best": 10.95},
+}
 
 
 def values(path):
@@ -55,11 +66,18 @@ def assert_restored(lpcm, source):
 
 
 @pytest.mark.parametrize("name", SIZES)
-def test_a_set_comes_back_and_is_small(lpcm, data, name):
+def test_a_set_comes_back(lpcm, data, name):
     assert_restored(lpcm, data / name)
-    lpcm("encode", data / name, "-o", "scans.lpcm", "--scans-only")
+
+
+@pytest.mark.parametrize("preset", ["fast", "best"])
+@pytest.mark.parametrize("name", SIZES)
+def test_a_set_is_small(lpcm, data, name, preset):
+    lpcm("encode", data / name, "-o", "scans.lpcm", "--scans-only", "--preset", preset)
     points = sum(np.isfinite(scan.xyz()).all(axis=1).sum() for scan in read_scans("scans.lpcm"))
-    assert 8 * Path("scans.lpcm").stat().st_size / points < SIZES[name]
+    bits = 8 * Path("scans.lpcm").stat().st_size / points
+    assert bits < SIZES[name][preset]
+    assert bits > SIZES[name][preset] / 1.015, "it has shrunk: lower its guard"
 
 
 @pytest.mark.parametrize("name", ["kitti-road", "hesai40-dual", "robosense32", "ouster64-mcap", "ouster64-keyframes"])
