@@ -150,13 +150,18 @@ def installed(kind: Kind) -> list[Plugin]:
     return [plugin for plugin in registry().plugins() if plugin.kind == kind]
 
 
+def kinds_of(id: str) -> list[Kind]:
+    """Plugins of different kinds may share an id."""
+    return list(dict.fromkeys(plugin.kind for plugin in registry().plugins() if plugin.id == id))
+
+
 def find(kind: Kind, name: str) -> Plugin:
     plugins = installed(kind)
     matches = [plugin for plugin in plugins if plugin.id == name]
     if len(matches) > 1:
         raise LpcmError(f"two {kind} plugins have the id {name!r}: uninstall one")
     if not matches:
-        other_kinds = [plugin.kind for plugin in registry().plugins() if plugin.id == name]
+        other_kinds = kinds_of(name)
         but = f"; {name!r} is a {other_kinds[0]}" if other_kinds else ""
         known = ", ".join(plugin.id for plugin in plugins) or "none"
         raise LpcmError(f"the {kind} plugin {name!r} is not installed (installed: {known}){but}")

@@ -14,7 +14,8 @@ from lpcm_core.pipeline.gop import GopDecoder
 from lpcm_core.pipeline.members import Members
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
-from lpcm_core.writer import Writer
+
+from .memory import encoded
 
 
 class SeenRanges(NamedTuple):
@@ -61,11 +62,7 @@ def seen_scans(reader: Reader, numbers: Iterable[int]) -> Iterator[Seen]:
 
 def as_coded(scans: Iterable[Scan], **options: Any) -> Iterator[Seen]:
     """Encode scans in memory with `Writer`'s options, and watch them being decoded."""
-    file = io.BytesIO()
-    with Writer(file, **options) as writer:
-        for scan in scans:
-            writer.write_scan(scan)
-    with Reader(io.BytesIO(file.getvalue())) as whole:
+    with Reader(io.BytesIO(encoded(scans, **options))) as whole:
         for track in whole.tracks:
             reader = whole.of_track(track.name)
             yield from seen_scans(reader, range(len(reader)))

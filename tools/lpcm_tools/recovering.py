@@ -30,9 +30,9 @@ from lpcm_core.pipeline.planner import ResourceIds
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
 from lpcm_core.storage import Source
-from lpcm_core.writer import Writer
 
 from .files.staging import staged_file
+from .memory import encoded
 from .progress import Advance, Progress, silent
 
 LOST_CATALOGUE = "(the times and hashes of some files)"
@@ -135,10 +135,7 @@ def _box_of(scan: Scan, margin_m: float) -> np.ndarray:
 
 def _coded_alone(scan: Scan) -> tuple[Frame, Mapping[int, Resource]]:
     """A scan as a lossless I-frame, since the frames it was predicted from change their places."""
-    file = io.BytesIO()
-    with Writer(file, workers=1) as writer:
-        writer.write_scan(scan)
-    with Reader(io.BytesIO(file.getvalue())) as reader:
+    with Reader(io.BytesIO(encoded([scan], workers=1))) as reader:
         frame = reader.archive.frame(0, 0)
         return frame, {id: reader.archive.resource(id) for id in frame.resources}
 

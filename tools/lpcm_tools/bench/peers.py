@@ -16,7 +16,8 @@ from lpcm_core.kit.lattice import find_lattice
 from lpcm_core.kit.schema import AXES, flatten
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
-from lpcm_core.writer import Writer
+
+from ..memory import encoded
 
 FINEST_M = 0.001  # the grid of a peer that cannot keep floats, when no error is allowed
 
@@ -55,11 +56,7 @@ def lpcm(first: Scan, name: str, **options: Any) -> Codec:
     sensor = fit_sensor(first.points, options.get("max_error")) if can_fit_ahead else None
 
     def encode(scans: Sequence[Scan]) -> list[bytes]:
-        file = io.BytesIO()
-        with Writer(file, sensor=sensor, **options) as writer:
-            for scan in scans:
-                writer.write_scan(scan)
-        return [file.getvalue()]
+        return [encoded(scans, sensor=sensor, **options)]
 
     def decode(blobs: list[bytes]) -> list[Scan]:
         with Reader(io.BytesIO(blobs[0]), options.get("workers")) as reader:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.registry import Kind, choose, registry
+from lpcm_core.registry import Kind, choose, kinds_of, registry
 
 from . import coders, datasets, formats, layouts, predictors
 from .subject import Subject, Test
@@ -31,7 +31,7 @@ def check_plugin(text: str, input: str | Path | None = None) -> Iterator[tuple[s
 
     `input` has scans to test on, for a plugin that does not suit a simulated spinning sensor.
     """
-    for kind in _kinds_of(text.partition(":")[0]):
+    for kind in _kinds_to_check(text.partition(":")[0]):
         try:
             subject = Subject(choose(kind, text), text, input)
         except LpcmError as refusal:
@@ -44,12 +44,12 @@ def check_plugin(text: str, input: str | Path | None = None) -> Iterator[tuple[s
             faults.add(fault)
 
 
-def _kinds_of(id: str) -> list[Kind]:
-    kinds = dict.fromkeys(plugin.kind for plugin in registry().plugins() if plugin.id == id)
+def _kinds_to_check(id: str) -> list[Kind]:
+    kinds = kinds_of(id)
     if not kinds:
         failures = [f"the entry point {entry} failed to load: {fault}" for entry, fault in registry().failures.items()]
         raise LpcmError("; ".join([f"no plugin has the id {id!r}", *failures]))
-    return list(kinds)
+    return kinds
 
 
 def _fault_of(test: Callable[[], None], subject: Subject) -> str:

@@ -17,8 +17,8 @@ from lpcm_core.kit.schema import opaque
 from lpcm_core.pipeline.gop import GopDecoder
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
-from lpcm_core.writer import Writer
 
+from ..memory import encoded
 from ..simulator import simulate_drive
 from .digests import digest
 from .subject import Subject, Test, expect, in_fresh_process
@@ -36,7 +36,12 @@ class FileTests:
     def __init__(self, subject: Subject, ways: Callable[[float], Sequence[Options]]) -> None:
         self._subject = subject
         self._ways = ways
-        self.written: list[bytes] = []  # by the round trips so far
+        self._files: list[bytes] = []
+
+    def written(self) -> list[bytes]:
+        """The files of the round trips so far. A test that needs them fails if there are none."""
+        expect(self._files, "no file could be written")
+        return self._files
 
     def round_trips(self) -> Iterator[Test]:
         yield "round trip of a drive", lambda: self._round_trip(self._subject.drive, 0.0)
@@ -53,15 +58,15 @@ class FileTests:
     def _round_trip(self, scans: Sequence[Scan], bound_m: float) -> None:
         for options in self._ways(bound_m):
             file = _written(scans, options | {"max_error": bound_m})
-            self.written.append(file)
+            self._files.append(file)
             for scan, back in zip(scans, Reader(io.BytesIO(file)), strict=True):
                 expect(_is_within(scan, back, bound_m) if bound_m else _is_exact(scan, back), "points differ")
 
     def _fresh_process(self) -> None:
-        expect(self.written, "no file could be written")
+        files = self.written()
         with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, f"{number}.lpcm") for number in range(len(self.written))]
-            for path, file in zip(paths, self.written):
+            paths = [Path(folder, f"{number}.lpcm") for number in range(len(files))]
+            for path, file in zip(paths, files):
                 path.write_bytes(file)
             theirs = in_fresh_process(digest.__module__, *paths).split()
             expect(theirs == [digest(path) for path in paths], "another process gets other points")
@@ -99,12 +104,8 @@ class FileTests:
 
 
 def _written(scans: Sequence[Scan], options: Options) -> bytes:
-    file = io.BytesIO()
     defaults: Options = {"gop": GOP, "workers": 1}
-    with Writer(file, **defaults | options) as writer:
-        for scan in scans:
-            writer.write_scan(scan)
-    return file.getvalue()
+    return encoded(scans, **defaults | options)
 
 
 def _is_exact(scan: Scan, back: Scan) -> bool:

@@ -64,8 +64,7 @@ def _forced_models(subject: Subject, bound_m: float) -> list[Options]:
 
 def _took_points(subject: Subject, files: FileTests) -> None:
     """A layout whose `split` and `join` never ran has not been tested."""
-    expect(files.written, "no file could be written")
-    for file in files.written:
+    for file in files.written():
         with Reader(io.BytesIO(file)) as reader:
             for part in reader.archive.frame(0, 0).parts:
                 record = reader.archive.resource(part.layout)

@@ -48,8 +48,7 @@ def _direct_calls(subject: Subject) -> None:
 
 def _gave_a_guide(files: FileTests) -> None:
     """A predictor whose `guide` never ran has not been tested."""
-    expect(files.written, "no file could be written")
-    for file in files.written:
+    for file in files.written():
         with Reader(io.BytesIO(file)) as reader:
             for seen in seen_scans(reader, range(len(reader))):
                 image = seen.range_image()

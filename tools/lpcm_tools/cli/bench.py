@@ -22,9 +22,9 @@ def command(
     preset: Annotated[
         list[str] | None, o.text_option("NAME", "May be repeated. By default all, or fast with a plugin.")
     ] = None,
-    max_error: Annotated[float | None, o.length_option("How far a point may move. Lossless by default.")] = None,
+    max_error: o.MaxError = None,
     fields: o.Fields = None,
-    reorder: Annotated[bool, typer.Option("--reorder", help="Give up the order of the points.")] = False,
+    reorder: o.Reorder = False,
     scans: Annotated[int, typer.Option(min=1, metavar="N", help="How many of the first scans to use.")] = 16,
     coder: Annotated[str | None, o.text_option("PLUGIN", "Replaces the preset's coder.")] = None,
     intra: Annotated[str | None, o.text_option("PLUGINS", "Replaces its intra predictors.")] = None,

@@ -69,6 +69,8 @@ TrackNames = Annotated[
 ]
 Frames = Annotated[slice | None, typer.Option(parser=span, metavar="A:B", help="Only these scans, counted from 0.")]
 Fields = Annotated[str | None, text_option("NAMES", "Keep only these fields, such as x,y,z.")]
+MaxError = Annotated[float | None, length_option("How far a point may move. Lossless by default.")]
+Reorder = Annotated[bool, typer.Option("--reorder", help="Give up the order of the points.")]
 ScansOnly = Annotated[bool, typer.Option("--scans-only", help="Leave out other files, other topics and labels.")]
 BinFields = Annotated[str | None, text_option("NAMES", "The fields of .bin files, such as x,y,z,ring=u2.")]
 Attach = Annotated[list[str] | None, text_option("PATTERN", "Files that are no scans, such as 'lidarseg/*'.")]
