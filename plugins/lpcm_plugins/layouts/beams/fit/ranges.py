@@ -81,8 +81,10 @@ def best_slide(model: Calibration, step: float, xyz: np.ndarray, rows: np.ndarra
     angles = (2 * math.pi * (locate(model, xyz, rows).ranges / step % 1)).astype(np.float32)
     turn_for_x, turn_for_y = (2 * math.pi * times * xyz[:2] / np.linalg.norm(xyz, axis=0)).astype(np.float32)
     slides = SLIDES[:, None].astype(np.float32)
-    by_x = np.exp(-1j * slides * turn_for_x) * np.exp(1j * angles)
+    by_x = np.exp(-1j * slides * turn_for_x)
+    by_x *= np.exp(1j * angles)
     by_y = np.exp(-1j * slides * turn_for_y)
-    coherence = sum(np.abs(by_x[:, rows == row] @ by_y[:, rows == row].T) for row in range(model.rows))
+    lasers = (np.flatnonzero(rows == row) for row in range(model.rows))
+    coherence = sum(np.abs(by_x[:, own] @ by_y[:, own].T) for own in lasers)
     best_x, best_y = np.unravel_index(np.argmax(coherence), (len(SLIDES), len(SLIDES)))
     return step * SLIDES[[best_x, best_y]]

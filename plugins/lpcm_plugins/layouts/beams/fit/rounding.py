@@ -164,11 +164,12 @@ def _range_variants(model: Calibration) -> Iterator[Calibration]:
 
 def _angle_variants(model: Calibration) -> Iterator[Calibration]:
     """The ways to get from a count of azimuth steps to x and y. A convention shows only in how the angle is rounded."""
-    for axes, of_angle, of_products in itertools.product(range(8), ANGLE_ROUNDINGS, PRODUCT_ROUNDINGS):
-        if of_angle or not axes:
+    conventions = [_in_convention(model, axes) for axes in range(8)]
+    for turned, of_angle, of_products in itertools.product(conventions, ANGLE_ROUNDINGS, PRODUCT_ROUNDINGS):
+        if of_angle or not turned.axes:
             degrees = float(_single(model.degrees)) if Float32Rounding.DEGREES in of_angle else model.degrees
             rounding = model.float32_rounding | of_angle | of_products
-            yield replace(_in_convention(model, axes), degrees=degrees, float32_rounding=rounding)
+            yield replace(turned, degrees=degrees, float32_rounding=rounding)
     yield model
 
 
