@@ -3,15 +3,21 @@
 A kernel takes arrays and numbers, and allocates nothing: a plain function around it does that. It checks no index.
 """
 
+import functools
 import logging
+import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
 from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 
 # Casts for kernels, where an integer of any width is just an integer to the type checker.
 i64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
@@ -41,8 +47,34 @@ class _FirstCompile(event.Listener):
 event.register("numba:compile", _FirstCompile())
 
 
+@functools.cache
+def _helper_modules(name: str) -> frozenset[str]:
+    """The modules whose compiled functions a module can reach through its imports."""
+    package = name.partition(".")[0]
+    imported = set()
+    for value in vars(sys.modules[name]).values() if name in sys.modules else ():
+        if isinstance(value, Dispatcher):
+            imported.add(value.py_func.__module__)
+        elif isinstance(value, ModuleType) and value.__name__.startswith(f"{package}.") and not hasattr(value, "__path__"):
+            imported.add(value.__name__)
+    imported.discard(name)
+    return frozenset(imported).union(*map(_helper_modules, imported))
+
+
+@functools.cache
+def _stamp(module: str) -> int:
+    """A checksum of a module's source."""
+    return zlib.crc32(Path(sys.modules[module].__file__ or "").read_bytes())
+
+
 class _ForgivingCache(FunctionCache):
     """A cache that was cut by a crash, or that a full disk cannot take, costs a compilation and nothing else."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba looks only at a kernel's own file, though the helpers that it imports are compiled into it.
+        helpers = sorted(_helper_modules(function.__module__))
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, *map(_stamp, helpers))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -60,7 +92,7 @@ class _ForgivingCache(FunctionCache):
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` to exact IEEE 754 arithmetic that releases the GIL, and cache it on disk."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # no folder to cache in
+    with suppress(RuntimeError, OSError):  # no folder to cache in, or no source file
         dispatcher._cache = _ForgivingCache(function)  # as `cache=True` does, which takes no class
     return cast(Function, dispatcher)
 

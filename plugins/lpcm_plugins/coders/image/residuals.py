@@ -3,171 +3,162 @@
 A list's values are its residuals, and its classes its contexts. An image is skewed into a wave of (steps, lanes), and
 each step goes through the NLMS filter's three phases: predict, code, learn. Only the second differs between the encoder
 and the decoder.
-
-The encoder has two arrays, with an entry for each cell, and each stage overwrites them:
-
-    after             the wave holds      the keys hold
-    `skewed`          values
-    `find_residuals`  residuals           context * TOKENS + anchor
-    `symbols_of`      folded residuals    context * TOKENS + token
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from lpcm_core.contracts import HOLE, Context
+from lpcm_core.contracts import Context
 from lpcm_core.errors import require
-from lpcm_core.kit import limits
-from lpcm_core.kit.jit import f32, kernel
+from lpcm_core.kit.jit import i32, inline, kernel
+from lpcm_core.kit.vectors import (
+    LANES,
+    Vector,
+    aligned_zeros,
+    lane_numbers,
+    load,
+    load_tail,
+    spread,
+    store,
+    store_tail,
+    where,
+)
+from lpcm_core.kit.workspace import per_thread
 
-from . import nlms
-from .nlms import ANCHORS, CONTEXT, GUIDED, LIVE, RESIDUAL, VALUE
-from .sources import BATCH, Source, check_spent, take
-from .tokens import TOKENS, Symbols, symbols_of
+from . import nlms, sources, walk
+from .nlms import MEMORY_STEPS
+from .sources import BATCH, Source
+from .tokens import ADAPTIVE, Symbols, read_residuals, write_symbols
 from .tuning import Tuning
-from .wavefront import skewed, unskewed, wave_shape
+from .walk import Walk, walk_of
+from .wavefront import skewed, unskewed
 
-VECTOR = 16  # the filter runs a multiple of this many lanes, since idle ones cost less than a loop's scalar end
-LAST_RATE, EXTRA_RATE, SETTLING_STEPS = 0.125, 7.5, 30  # learning starts fast, since the weights start from nothing
+SPENT, RAN_DRY, HAS_MORE = range(3)  # a source, once its plane is decoded
+_NO_CLASSES = np.empty(0, np.uint8)
 
 
 def to_symbols(plane: np.ndarray, context: Context, tuning: Tuning) -> Symbols:
+    symbols = np.empty(plane.size + LANES, np.uint32)
+    raw = np.empty(plane.size // 2 + 2, "<i8")
     if context.mask is None:
-        classes = np.zeros(plane.size, np.uint16) if context.classes is None else context.classes.astype(np.uint16)
-        return symbols_of(plane.flatten(), classes * np.uint16(TOKENS))
-    wave = skewed(plane)
-    keys = find_residuals(wave, context, tuning)
-    return symbols_of(wave.ravel(), keys.ravel())
+        count, bits = _encode_list(plane, _classes(context), symbols, raw)
+    else:
+        count, bits = _encode_wave(skewed(plane), walk_of(context, tuning), symbols, raw)
+    return Symbols(symbols[:count], raw.view(np.uint8)[: (bits + 7) // 8].tobytes())
 
 
 def from_tokens(source: Source, context: Context, tuning: Tuning) -> np.ndarray:
     if context.mask is None:
-        plane = np.zeros(context.shape, np.int32) if context.classes is None else context.classes.astype(np.int32)
-        is_whole = _decode_list(source, plane.ravel(), np.empty(BATCH, np.int32))
+        plane = np.empty(context.shape, np.int32)
+        outcome = _decode_list(plane, _classes(context), source, *_batch())
     else:
-        wave = np.empty(wave_shape(context.shape), np.int32)
-        is_whole = _decode_wave(wave, walk_of(context, tuning), source)
+        filter = walk_of(context, tuning)
+        wave = np.empty(filter.live.shape, np.int32)
+        outcome = _decode_wave(wave, filter, source, *_batch())
         plane = unskewed(wave, context.shape)
-    require(is_whole, "a plane's bytes end early")
-    check_spent(source)
+    require(outcome != RAN_DRY, "a plane's bytes end early")
+    require(outcome == SPENT, "a plane's bytes do not end with its values")
     return plane
 
 
-def find_residuals(wave: np.ndarray, context: Context, tuning: Tuning) -> np.ndarray:
-    """Replace a wave's values by their residuals. Returns each one's context * TOKENS + anchor."""
-    keys = np.empty(wave.shape, np.uint16)
-    _encode_wave(wave, walk_of(context, tuning), keys)
-    return keys
+def _classes(context: Context) -> np.ndarray:
+    return _NO_CLASSES if context.classes is None else np.ascontiguousarray(context.classes, np.uint8)
 
 
-def batch_size(context: Context) -> int:
-    """How many tokens a decoder takes at once."""
-    return BATCH if context.mask is None else context.shape[0]
-
-
-class Walk(NamedTuple):
-    """The NLMS filter on its way through one image."""
-
-    live: np.ndarray  # (steps, lanes) bool
-    hints: np.ndarray  # (hints, steps, lanes with the idle ones) int32: the guides, and then the earlier planes
-    guides: int  # how many of the hints
-    hits: bool
-    coarseness: int
-    reach: np.float32  # in typical errors
-    int_state: np.ndarray
-    float_state: np.ndarray
-    hint_states: np.ndarray
-
-
-def walk_of(context: Context, tuning: Tuning) -> Walk:
-    assert context.mask is not None
-    require(context.shape[0] <= limits.GRID_ROWS, "an image has too many rows")
-    planes = [*context.guides, *context.earlier]
-    steps, lanes = wave_shape(context.shape)
-    hints = np.zeros((len(planes), steps, lanes + -lanes % VECTOR), np.int32)
-    hints[: len(context.guides)] = HOLE
-    for plane, wave in zip(planes, hints):
-        skewed(plane, wave)
-    int_state, float_state, hint_states = nlms.new_state(len(planes))
-    return Walk(
-        live=skewed(context.mask),
-        hints=hints,
-        guides=len(context.guides),
-        hits=tuning.hits,
-        coarseness=tuning.coarseness,
-        reach=f32(3 << tuning.reach),
-        int_state=int_state,
-        float_state=float_state,
-        hint_states=hint_states,
-    )
+@per_thread
+def _batch() -> tuple[np.ndarray, np.ndarray]:
+    """Room for a batch's requests, and for the meanings of its tokens."""
+    return aligned_zeros(BATCH + LANES, np.int32), aligned_zeros(BATCH, np.int32)
 
 
 @kernel
-def begin_step(walk: Walk, step: int, line: np.ndarray) -> None:
-    """Predict each lane. `line` holds its value, if that is known."""
-    int_state, float_state, hints = walk.int_state, walk.float_state, walk.hints
-    live = walk.live[step]
-    for i in range(len(line)):
-        int_state[LIVE + i] = live[i]
-        int_state[VALUE + i] = line[i]
-        int_state[GUIDED + i] = 0
-    nlms.predict(hints.shape[2], int_state, float_state, walk.reach, walk.hits, walk.coarseness)
-    for hint in range(len(hints)):
-        now, last = hints[hint, step], hints[hint, max(step - 1, 0)]
-        nlms.add_hint(now, last, hint < walk.guides, int_state, float_state, walk.hint_states[hint], walk.reach)
-    for hint in range(walk.guides - 1, -1, -1):  # backwards, so that the first guide with a value is left
-        guide = hints[hint, step]
-        for i in range(len(line)):
-            int_state[GUIDED + i] = int_state[GUIDED + i] if guide[i] == HOLE else guide[i]
+def _encode_wave(wave: np.ndarray, filter: Walk, symbols: np.ndarray, raw: np.ndarray) -> tuple[int, int]:
+    """Write the symbols and the raw bits of a wave of values. Returns how many there are of each."""
+    int_state, float_state, hits = filter.int_state, filter.float_state, filter.hits
+    steps, lanes = wave.shape
+    written, empty_steps = (0, 0, 0), 0
+    walk.start(filter)
+    for step in range(steps):
+        empty_steps = walk.steps_without_values(filter, step, empty_steps)
+        if empty_steps > MEMORY_STEPS:
+            continue
+        walk.predict(filter, step)
+        for i in range(0, lanes, LANES):
+            context = nlms.context_of(i, int_state, hits, filter.coarseness)
+            value, predicted = load(wave, step * lanes + i), nlms.prediction(i, int_state, float_state)
+            anchor, residual = nlms.choose_anchors(i, value, predicted, int_state, float_state, hits, filter.guides > 0)
+            written = write_symbols(residual, anchor, context, walk.is_live(filter, step, i), symbols, raw, written)
+        walk.learn(filter, step, wave)
+    count, bits, last_word = written
+    raw[bits >> 6] = last_word
+    return count, bits
 
 
 @kernel
-def end_step(walk: Walk, step: int) -> None:
-    """Let each lane learn from its value."""
-    lanes = walk.hints.shape[2]
-    rate = f32(LAST_RATE + EXTRA_RATE / (SETTLING_STEPS + step))
-    nlms.learn(lanes, walk.int_state, walk.float_state, walk.reach, rate, walk.hits)
-    for hint in range(len(walk.hints)):
-        nlms.learn_hint(lanes, walk.float_state, walk.hint_states[hint])
+def _decode_wave(wave: np.ndarray, filter: Walk, source: Source, requests: np.ndarray, meanings: np.ndarray) -> int:
+    """Fill a wave with its values, and with 0 where there is none."""
+    int_state, float_state = filter.int_state, filter.float_state
+    steps, lanes = wave.shape
+    next_word, next_bit, empty_steps = 0, 0, 0
+    walk.start(filter)
+    for step in range(steps):
+        empty_steps = walk.steps_without_values(filter, step, empty_steps)
+        if empty_steps > MEMORY_STEPS:
+            for i in range(0, lanes, LANES):
+                store(wave, step * lanes + i, spread(0))
+            continue
+
+        count = 0
+        for i in range(0, lanes, LANES):
+            context = nlms.context_of(i, int_state, filter.hits, filter.coarseness)
+            count = sources.request(i, context, walk.is_live(filter, step, i), requests, count)
+        next_word = sources.take(source, requests, count, next_word, meanings)
+        walk.predict(filter, step)
+
+        for i in range(0, lanes, LANES):
+            is_live = walk.is_live(filter, step, i)
+            residual, anchor, next_bit = read_residuals(where(is_live, load(meanings, i), 0), source.raw, next_bit)
+            start = nlms.anchored(i, anchor, nlms.prediction(i, int_state, float_state), int_state)
+            store(wave, step * lanes + i, where(is_live, start + residual, 0))
+        if sources.has_run_dry(source, next_word, next_bit):
+            return RAN_DRY
+        walk.learn(filter, step, wave)
+    return SPENT if sources.is_spent(source, next_word, next_bit) else HAS_MORE
+
+
+@inline
+def _list_context(classes: np.ndarray, at: int) -> Vector:
+    return load_tail(classes, at).astype(np.int32) if len(classes) else spread(i32(0))
 
 
 @kernel
-def _encode_wave(wave: np.ndarray, walk: Walk, keys: np.ndarray) -> None:
-    """Replace the values of a (steps, lanes) wave by their residuals, and fill the like `keys`."""
-    int_state = walk.int_state
-    for step in range(len(wave)):
-        line, line_keys = wave[step], keys[step]
-        begin_step(walk, step, line)
-        nlms.choose_anchors(walk.hints.shape[2], int_state, walk.float_state, walk.hits, walk.guides > 0)
-        for i in range(len(line)):
-            line[i] = int_state[RESIDUAL + i]
-            line_keys[i] = int_state[ANCHORS + i]
-        end_step(walk, step)
+def _encode_list(values: np.ndarray, classes: np.ndarray, symbols: np.ndarray, raw: np.ndarray) -> tuple[int, int]:
+    """Likewise for a list. Its `classes` may be empty."""
+    written = (0, 0, 0)
+    for at in range(0, len(values), LANES):
+        residual, context = load_tail(values, at), _list_context(classes, at)
+        is_live = lane_numbers() < len(values) - at
+        written = write_symbols(residual, spread(i32(ADAPTIVE)), context, is_live, symbols, raw, written)
+    count, bits, last_word = written
+    raw[bits >> 6] = last_word
+    return count, bits
 
 
 @kernel
-def _decode_wave(wave: np.ndarray, walk: Walk, source: Source) -> bool:
-    """Fill a (steps, lanes) wave with its values. Returns False if the source ran dry."""
-    int_state = walk.int_state
-    contexts = int_state[CONTEXT : CONTEXT + wave.shape[1]]
-    for step in range(len(wave)):
-        line = wave[step]
-        begin_step(walk, step, line)
-        if not take(source, contexts, int_state[RESIDUAL:], int_state[ANCHORS:]):
-            return False
-        nlms.add_anchors(walk.hints.shape[2], int_state, walk.float_state)
-        for i in range(len(line)):
-            line[i] = int_state[VALUE + i]
-        end_step(walk, step)
-    return True
-
-
-@kernel
-def _decode_list(source: Source, values: np.ndarray, unused_anchors: np.ndarray) -> bool:
-    """Replace each class by its value. Returns False if the source ran dry."""
+def _decode_list(
+    values: np.ndarray, classes: np.ndarray, source: Source, requests: np.ndarray, meanings: np.ndarray
+) -> int:
+    """Fill a list with its values, a batch at a time."""
+    next_word, next_bit = 0, 0
     for start in range(0, len(values), BATCH):
-        batch = values[start : start + BATCH]
-        if not take(source, batch, batch, unused_anchors):
-            return False
-    return True
+        size, count = min(len(values) - start, BATCH), 0
+        for i in range(0, size, LANES):
+            count = sources.request(i, _list_context(classes, start + i), lane_numbers() < size - i, requests, count)
+        next_word = sources.take(source, requests, count, next_word, meanings)
+
+        for i in range(0, size, LANES):
+            meaning = where(lane_numbers() < size - i, load(meanings, i), 0)
+            residual, _, next_bit = read_residuals(meaning, source.raw, next_bit)
+            store_tail(values, start + i, residual)
+        if sources.has_run_dry(source, next_word, next_bit):
+            return RAN_DRY
+    return SPENT if sources.is_spent(source, next_word, next_bit) else HAS_MORE

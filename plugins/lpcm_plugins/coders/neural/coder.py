@@ -13,7 +13,7 @@ from lpcm_core.kit.wire import Cursor, Packer
 from ...networks.weights import shipped
 from ..image.costs import cell_bits
 from ..image.tuning import Tuning, tuning_for
-from ..image.wavefront import unskewed
+from ..image.wavefront import unskewed, wave_shape
 from ..rans.coder import Rans
 from . import mixture
 from .mixture import LOWEST_STATE, MOST_VALUES, STATE_BYTES, Alphabet
@@ -99,7 +99,8 @@ class Neural:
         found = self._spans(plane, context)
         if found is None:
             return cell_bits(plane, context)
-        counts = np.maximum(found.spans[:, 1] - found.spans[:, 0], 1)
+        counts = np.ones(wave_shape(context.shape))
+        counts[:, : len(plane)] = np.maximum(found.spans[:, 1] - found.spans[:, 0], 1)
         return unskewed((mixture.PRECISION - np.log2(counts)).astype(np.float32), context.shape)
 
     @functools.cached_property

@@ -11,13 +11,14 @@ import numpy as np
 
 from lpcm_core.contracts import HOLE, Context
 from lpcm_core.kit.jit import f32, kernel
+from lpcm_core.kit.vectors import LANES, store
 
 from ...networks.companding import ONE_BITS
 from ...networks.products import FEWEST_COLUMNS
 from ...networks.runtime import Dense, run_dense
-from ..image import nlms
-from ..image.nlms import JUMPED_FROM, LIVE, MEAN_SIZE, PREDICTED, SCALE, SIZE1, SIZE_SHIFT, VALUE, VALUE1
-from ..image.residuals import Walk, begin_step, end_step, walk_of
+from ..image import nlms, walk
+from ..image.nlms import JUMPED_FROM, MEAN_SIZE, PREDICTED, SCALE, SIZE1, SIZE_SHIFT, VALUE1
+from ..image.walk import Walk, walk_of
 from ..image.tuning import Tuning, tuning_for
 from ..image.wavefront import LAG, skewed, wave_shape
 from . import mixture
@@ -55,7 +56,7 @@ def find_spans(
 ) -> np.ndarray:
     """(steps, 2, lanes) int32: where each value's counts start and end. A cell with no value has none."""
     wave = skewed(plane)
-    spans = np.empty((len(wave), 2, wave.shape[1]), np.int32)
+    spans = np.empty((len(wave), 2, len(plane)), np.int32)
     state = _new_pass(model.design, context, model.network.channels)
     _encode(wave, alphabet, walk_of(context, tuning), model.network, state, spans)
     return spans
@@ -74,10 +75,10 @@ def decode_wave(
 def examples(design: Design, plane: np.ndarray, context: Context) -> tuple[np.ndarray, np.ndarray]:
     """For training: each value's (N, F) features, and its (N, K + 2) anchors, scale and value, less its prediction."""
     wave = skewed(plane)
-    walk = walk_of(context, tuning_for(plane, context))
+    filter = walk_of(context, tuning_for(plane, context))
     state = _new_pass(design, context, channels=len(design.features) * len(wave))
-    _keep_inputs(wave, walk, state)
-    steps, lanes = np.nonzero(walk.live)
+    _keep_inputs(wave, filter, state)
+    steps, lanes = np.nonzero(filter.live)
 
     def at(tap: np.ndarray | tuple[int, int, int]) -> np.ndarray:
         source, rows, columns = tap
@@ -92,11 +93,14 @@ def examples(design: Design, plane: np.ndarray, context: Context) -> tuple[np.nd
 
 
 @kernel
-def _begin(walk: Walk, step: int, line: np.ndarray, state: _Pass, inputs: np.ndarray) -> None:
+def _begin(filter: Walk, step: int, state: _Pass, inputs: np.ndarray) -> None:
     """Run the filter's prediction, show it to the taps, and gather the network's `inputs`."""
-    int_state, lanes = walk.int_state, len(line)
-    begin_step(walk, step, line)
-    nlms.note_predictions(lanes, int_state, walk.float_state)
+    int_state, float_state, lanes = filter.int_state, filter.float_state, len(state.inverse_scales)
+    if step == 0:
+        walk.start(filter)
+    walk.predict(filter, step)
+    for i in range(0, lanes, LANES):
+        store(int_state, PREDICTED + i, nlms.prediction(i, int_state, float_state))
     predicted = here(state.planes, step, Plane.PREDICTED.value)
     before = here(state.planes, step, Plane.BEFORE.value)
     mean = here(state.planes, step, Plane.MEAN.value)
@@ -105,73 +109,72 @@ def _begin(walk: Walk, step: int, line: np.ndarray, state: _Pass, inputs: np.nda
         before[i] = int_state[JUMPED_FROM + i]
         mean[i] = int_state[MEAN_SIZE + i]
     for i in range(lanes):
-        state.inverse_scales[i] = f32(1) / walk.float_state[SCALE + i]
+        state.inverse_scales[i] = f32(1) / float_state[SCALE + i]
     gather(state.planes, step, state.features, state.inverse_scales, inputs)
 
 
 @kernel
-def _find_bells(walk: Walk, step: int, network: Dense, state: _Pass) -> None:
+def _find_bells(filter: Walk, step: int, network: Dense, state: _Pass) -> None:
     """Run the network, and turn its outputs into each lane's distribution."""
     run_dense(network, state.channels)
     outputs = state.channels[len(state.channels) - OUTPUTS_A_BELL * len(state.anchors) :]
-    mixture.shape_bells(state.planes, step, state.anchors, outputs, walk.float_state[SCALE:], state.bells)
+    mixture.shape_bells(state.planes, step, state.anchors, outputs, filter.float_state[SCALE:], state.bells)
 
 
 @kernel
-def _end(walk: Walk, step: int, state: _Pass) -> None:
+def _end(filter: Walk, step: int, wave: np.ndarray, state: _Pass) -> None:
     """Let the filter learn, and show the taps each lane's value and the size of its error."""
-    int_state, lanes = walk.int_state, len(state.inverse_scales)
-    values = here(state.planes, step, Plane.VALUE.value)
+    int_state, lanes = filter.int_state, len(state.inverse_scales)
+    values, line, live = here(state.planes, step, Plane.VALUE.value), wave[step], filter.live[step]
     for i in range(lanes):
-        values[i] = int_state[VALUE + i] if int_state[LIVE + i] else int_state[VALUE1 + i]
-    end_step(walk, step)
+        values[i] = line[i] if live[i] else int_state[VALUE1 + i]
+    walk.learn(filter, step, wave)
     sizes = here(state.planes, step, Plane.SIZE.value)
     for i in range(lanes):
         sizes[i] = int_state[SIZE1 + i]
 
 
 @kernel
-def _encode(wave: np.ndarray, alphabet: Alphabet, walk: Walk, network: Dense, state: _Pass, spans: np.ndarray) -> None:
+def _encode(wave: np.ndarray, alphabet: Alphabet, filter: Walk, network: Dense, state: _Pass, spans: np.ndarray) -> None:
     """Fill `spans` for a wave of values."""
     ranks = state.work[0]
     for step in range(len(wave)):
-        line = wave[step]
-        _begin(walk, step, line, state, state.channels)
-        _find_bells(walk, step, network, state)
+        line, live = wave[step], filter.live[step]
+        _begin(filter, step, state, state.channels)
+        _find_bells(filter, step, network, state)
         predicted = here(state.planes, step, Plane.PREDICTED.value)
         for side in range(2):  # a value's counts end where those of the next start
-            for i in range(len(line)):
-                ranks[i] = line[i] - alphabet.least + side if walk.int_state[LIVE + i] else 0
+            for i in range(len(ranks)):
+                ranks[i] = line[i] - alphabet.least + side if live[i] else 0
             mixture.count_below(ranks, predicted, alphabet, state.bells, spans[step, side])
-        _end(walk, step, state)
+        _end(filter, step, wave, state)
 
 
 @kernel
 def _decode(
-    wave: np.ndarray, alphabet: Alphabet, walk: Walk, network: Dense, state: _Pass, states: np.ndarray, data: np.ndarray
+    wave: np.ndarray, alphabet: Alphabet, filter: Walk, network: Dense, state: _Pass, states: np.ndarray, data: np.ndarray
 ) -> int:
     """Fill a wave with its values. Returns the bytes read, which are more than there are if they ran out."""
     ranks = state.work[mixture.RANKS]
     at = 0
     for step in range(len(wave)):
         line = wave[step]
-        _begin(walk, step, line, state, state.channels)
-        _find_bells(walk, step, network, state)
+        _begin(filter, step, state, state.channels)
+        _find_bells(filter, step, network, state)
         predicted = here(state.planes, step, Plane.PREDICTED.value)
         mixture.search(states, predicted, alphabet, state.bells, state.work)
-        at = mixture.pop_found(states, walk.live[step], state.work, data, at)
+        at = mixture.pop_found(states, filter.live[step, : len(ranks)], state.work, data, at)
         if at > len(data):
             break
-        for i in range(len(line)):
+        for i in range(len(ranks)):
             line[i] = ranks[i] + alphabet.least
-            walk.int_state[VALUE + i] = line[i]
-        _end(walk, step, state)
+        _end(filter, step, wave, state)
     return at
 
 
 @kernel
-def _keep_inputs(wave: np.ndarray, walk: Walk, state: _Pass) -> None:
+def _keep_inputs(wave: np.ndarray, filter: Walk, state: _Pass) -> None:
     """Gather the inputs of every step, one after another, in the channels."""
     for step in range(len(wave)):
-        _begin(walk, step, wave[step], state, state.channels[step * len(state.features) :])
-        _end(walk, step, state)
+        _begin(filter, step, state, state.channels[step * len(state.features) :])
+        _end(filter, step, wave, state)

@@ -98,18 +98,18 @@ class PlaneModel:
 def planes_for(context: Context) -> np.ndarray:
     """(planes, steps, lanes) int32 waves with a margin of a tap's reach, holding what is known before any value is."""
     assert context.mask is not None and context.grid
-    steps, lanes = wave_shape(context.shape)
+    (steps, _), lanes = wave_shape(context.shape), context.shape[0]  # none is idle here
     planes = np.zeros((len(Plane), steps + 2 * STEP_REACH, lanes + 2 * ROW_REACH), np.int32)
     inner = planes[:, STEP_REACH:-STEP_REACH, ROW_REACH:-ROW_REACH]
 
-    inner[Plane.LIVE] = skewed(context.mask * np.int32(2 * ONE))
+    inner[Plane.LIVE] = skewed(context.mask)[:, :lanes] * np.int32(2 * ONE)
 
     with_holes = dict(zip((Plane.FIRST_GUIDE, Plane.SECOND_GUIDE), context.guides))
     if context.ranges is not None:
         with_holes[Plane.RANGES] = np.where(context.grid.mask[0], context.ranges, np.int32(HOLE))
     planes[Plane.FIRST_GUIDE : Plane.RANGES + 1] = HOLE
     for plane, values in with_holes.items():
-        inner[plane] = skewed(values, np.full((steps, lanes), HOLE, np.int32))
+        inner[plane] = skewed(values, HOLE)[:, :lanes]
 
     relative_step = f32(np.clip(context.grid.step_m * 256, 2.0**-8, 2.0**8))
     planes[Plane.STEP] = (int(relative_step.view(np.int32)) - ONE_BITS) >> 15

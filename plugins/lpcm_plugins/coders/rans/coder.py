@@ -14,12 +14,12 @@ from lpcm_core.kit.jit import i64, kernel, u32
 from lpcm_core.kit.wire import Cursor, Packer
 
 from ..image.masks import decode_mask, encode_mask
-from ..image.residuals import batch_size, from_tokens, to_symbols
+from ..image.residuals import from_tokens, to_symbols
 from ..image.sources import rans_source
 from ..image.tokens import CONTEXTS
 from ..image.tuning import Tuning, tuning_for
 from .states import LOWEST_STATE, push
-from .tables import read_tables, slots_of, write_tables
+from .tables import read_tables, write_tables
 
 STATE = np.dtype("<u4")
 WORD = np.dtype("<u2")
@@ -31,28 +31,28 @@ class Rans:
             return encode_mask(plane)
         tuning = tuning_for(plane, context)
         symbols = to_symbols(plane, context, tuning)
-        tables, entries = write_tables(symbols.keys, _context_count(context))
+        tables, entries = write_tables(symbols.symbols, _context_count(context))
 
-        states = np.full(_state_count(context), LOWEST_STATE)
-        words = np.empty(len(symbols.keys) + 1, WORD)
-        first_word = _push_all(symbols.keys, batch_size(context), entries, states, words)
+        states = np.empty(_state_count(context), STATE)
+        words = np.empty(len(symbols.symbols) + 1, WORD)
+        first_word = _push_all(symbols.symbols, entries, states, words)
 
         head = Packer().count(tuning.pack()).blob(tables).blob(symbols.raw)
-        return b"".join([head, states.astype(STATE).data, words[first_word:].data])
+        return b"".join([head, states.data, words[first_word:].data])
 
     def decode(self, data: bytes, context: Context) -> np.ndarray:
         if context.is_mask:
             return decode_mask(data, context.shape)
         cursor = Cursor(data)
         tuning = Tuning.unpack(cursor)
-        entries = read_tables(cursor.blob(), _context_count(context))
+        tables = read_tables(cursor.blob(), _context_count(context))
         raw = cursor.blob()
 
         states = np.frombuffer(cursor.take(STATE.itemsize * _state_count(context)), STATE).astype(np.int64)
         words = cursor.rest()
-        require(states.min() >= LOWEST_STATE and len(words) % WORD.itemsize == 0, "a rANS stream is broken")
+        require(min(states.tolist()) >= LOWEST_STATE and len(words) % WORD.itemsize == 0, "a rANS stream is broken")
 
-        return from_tokens(rans_source(states, words, slots_of(entries), entries, raw), context, tuning)
+        return from_tokens(rans_source(states, words, tables.slots, tables.entries, raw), context, tuning)
 
 
 def _state_count(context: Context) -> int:
@@ -68,18 +68,16 @@ def _context_count(context: Context) -> int:
 
 
 @kernel
-def _push_all(keys: np.ndarray, batch: int, entries: np.ndarray, states: np.ndarray, words: np.ndarray) -> int:
-    """Code the keys last to first, and fill `words` from its end. Returns where the words start.
+def _push_all(symbols: np.ndarray, entries: np.ndarray, states: np.ndarray, words: np.ndarray) -> int:
+    """Code the symbols last to first, and fill `words` from its end. Returns where the words start.
 
-    Key i of each batch goes to state i, modulo their number, as the decoder will take it.
+    A symbol goes to the state of its lane, modulo their number, as the decoder will take it.
     """
+    states[:] = LOWEST_STATE
     at = len(words) - 1
     last_state = len(states) - 1
-    last_batch = (len(keys) - 1) // batch * batch
-    for start in range(last_batch, -1, -batch):
-        block = keys[start : start + batch]
-        for i in range(len(block) - 1, -1, -1):
-            entry = i64(entries[block[u32(i)]])
-            own = u32(i & last_state)
-            states[own], at = push(states[own], entry, words, at)
+    for index in range(len(symbols) - 1, -1, -1):
+        symbol = i64(symbols[np.uint64(index)])
+        own = np.uint64(symbol & last_state)
+        states[own], at = push(i64(states[own]), i64(entries[np.uint64(symbol >> 3)]), words, at)
     return at + 1

@@ -1,0 +1,42 @@
+"""Vectors for kernels: numpy arrays of LANES numbers that live in registers.
+
+The compiler vectorises a simple loop by itself. It gives up on one that gathers, packs or transposes, and wraps a short
+one in tests that cost more than its work. Such a loop is written on vectors instead. They become LLVM's portable vector
+instructions, so one source gives the same bits on every processor.
+
+A vector takes numpy's operators, `astype` and the functions of `arithmetic.py`. As in numpy, a number beside
+it takes its type. Two vectors must have one type, and none changes in place. With NUMBA_DISABLE_JIT it is an array.
+
+    lowering     the type, and how an operation is taught to numba
+    arithmetic   operations on each lane by itself
+    shuffles     operations across the lanes
+    memory       from arrays to vectors, and back
+"""
+
+from .arithmetic import maximum, minimum, spread, viewed, where
+from .lowering import LANES, Vector
+from .memory import aligned_zeros, gather, load, load_tail, store, store_tail
+from .shuffles import bits_of, count_of, lane_numbers, packed, shifted_in, transposed, union_of
+
+__all__ = [
+    "LANES",
+    "Vector",
+    "aligned_zeros",
+    "bits_of",
+    "count_of",
+    "gather",
+    "lane_numbers",
+    "load",
+    "load_tail",
+    "maximum",
+    "minimum",
+    "packed",
+    "shifted_in",
+    "spread",
+    "store",
+    "store_tail",
+    "transposed",
+    "union_of",
+    "viewed",
+    "where",
+]

@@ -1,0 +1,107 @@
+"""The type of a vector in numba, and how an operation on it becomes LLVM instructions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing import signature
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+LANES = 8  # of 32 bits, they fill a register of AVX2
+INT32 = ir.IntType(32)
+
+type Vector = Any  # to the type checker
+
+
+class VectorType(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Vector({element})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, type: VectorType) -> None:
+        super().__init__(manager, type, ir.VectorType(manager.lookup(type.element).get_value_type(), LANES))
+
+
+FLAGS = VectorType(types.boolean)
+
+
+class Operand(NamedTuple):
+    value: Any  # LLVM's
+    type: Any  # numba's
+
+
+class Emitter(NamedTuple):
+    """What an operation writes its instructions with."""
+
+    context: Any
+    builder: Any
+    result: Any  # the type that it returns
+
+    def vector(self, operand: Operand, type: VectorType) -> Any:
+        """A vector as it is, or a number in every lane of one."""
+        if isinstance(operand.type, VectorType):
+            return operand.value
+        number = self.context.cast(self.builder, operand.value, operand.type, type.element)
+        first = self.builder.insert_element(ir.VectorType(number.type, LANES)(ir.Undefined), number, INT32(0))
+        return self.shuffle(first, first, [0] * LANES)
+
+    def shuffle(self, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+        """Some lanes of two vectors, which are numbered as if they were one."""
+        return self.builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
+
+    def intrinsic(self, name: str, *values: Any, returns: Any = None) -> Any:
+        """Call one of LLVM's own functions, which is named for the type of its first argument."""
+        type = values[0].type
+        suffix = f"v{LANES}{type.element.intrinsic_name}" if isinstance(type, ir.VectorType) else type.intrinsic_name
+        function_type = ir.FunctionType(returns or type, [value.type for value in values])
+        function = cgutils.get_or_insert_function(self.builder.module, function_type, f"llvm.{name}.{suffix}")
+        return self.builder.call(function, values)
+
+
+def teach(function: Any, returns: Callable[..., Any], emit: Callable[..., Any], *forms: Sequence[Any]) -> None:
+    """Let kernels call `function` on arguments of some forms, each a class of types for each argument.
+
+    `returns` gives the result's type from the arguments', or None if they do not suit. `emit` takes an `Emitter` and
+    the operands.
+    """
+
+    class Template(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Sequence[Any], keywords: Any) -> Any:
+            if any(len(form) == len(arguments) and all(map(isinstance, arguments, form)) for form in forms):
+                result = returns(*arguments)
+                return None if result is None else signature(result, *arguments)
+            return None
+
+    infer_global(function, types.Function(Template))
+    lower(function, emit, *forms)
+
+
+def lower(key: Any, emit: Callable[..., Any], *forms: Sequence[Any]) -> None:
+    """The half of `teach` that writes instructions."""
+
+    def implementation(context: Any, builder: Any, called: Any, values: Sequence[Any]) -> Any:
+        result = emit(Emitter(context, builder, called.return_type), *map(Operand, values, called.args))
+        return context.get_dummy_value() if result is None else result
+
+    for form in forms:
+        lower_builtin(key, *form)(implementation)
+
+
+def compiled_as[Function: Callable[..., Any]](
+    emit: Callable[..., Any], returns: Callable[..., Any], *form: Any
+) -> Callable[[Function], Function]:
+    """Mark a new operation. Its body says in numpy what it means, and runs only with NUMBA_DISABLE_JIT."""
+
+    def taught(function: Function) -> Function:
+        teach(function, returns, emit, form)
+        return function
+
+    return taught

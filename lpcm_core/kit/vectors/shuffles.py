@@ -1,0 +1,130 @@
+"""Operations across the lanes of a vector. It can also be indexed, by a lane or by a vector of lanes, and summed."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ..jit import inline
+from .lowering import INT32, LANES, Emitter, Operand, Vector, VectorType, compiled_as, teach
+from .memory import load
+
+_INT64 = ir.IntType(64)
+_HALF = LANES // 2  # a shuffle within the halves of a register is quicker than one across them
+_LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
+_SET_FIRST = np.argsort(1 - (np.arange(1 << LANES)[:, None] >> _LANE_NUMBERS & 1), kind="stable").astype(np.int32)
+
+
+def _same(vector: VectorType, *others: Any) -> VectorType:
+    return vector
+
+
+def _element(vector: VectorType, *others: Any) -> Any:
+    return vector.element
+
+
+def _lane(emit: Emitter, vector: Operand, lane: Operand) -> Any:
+    return emit.builder.extract_element(vector.value, lane.value)
+
+
+def _lanes(emit: Emitter, vector: Operand, lanes: Operand) -> Any:
+    """LLVM has no portable instruction for this, so AVX2's is named. Without it the lanes move one by one."""
+    builder, integers = emit.builder, ir.VectorType(INT32, LANES)
+    _, _, features = emit.context.codegen().magic_tuple()
+    if "+avx2" in features and vector.value.type == integers:
+        function_type = ir.FunctionType(integers, [integers, integers])
+        permute = cgutils.get_or_insert_function(builder.module, function_type, "llvm.x86.avx2.permd")
+        return builder.call(permute, [vector.value, lanes.value])
+    result = vector.value.type(ir.Undefined)
+    for lane in map(INT32, range(LANES)):
+        chosen = builder.extract_element(vector.value, builder.extract_element(lanes.value, lane))
+        result = builder.insert_element(result, chosen, lane)
+    return result
+
+
+def _cumsum(emit: Emitter, vector: Operand) -> Any:
+    """Within each half by doubling distances, and then the first half's sum is added to the second."""
+    sums, zeros = vector.value, vector.value.type(None)
+    for distance in (1, 2):
+        earlier = [lane - distance if lane % _HALF >= distance else LANES for lane in range(LANES)]
+        sums = emit.builder.add(sums, emit.shuffle(sums, zeros, earlier))
+    return emit.builder.add(sums, emit.shuffle(sums, zeros, [LANES] * _HALF + [_HALF - 1] * _HALF))
+
+
+teach(operator.getitem, _element, _lane, [VectorType, types.Integer])
+teach(operator.getitem, _same, _lanes, [VectorType, VectorType])
+teach(np.cumulative_sum, _same, _cumsum, [VectorType])
+
+
+def _bits(emit: Emitter, flags: Operand) -> Any:
+    return emit.builder.zext(emit.builder.bitcast(flags.value, ir.IntType(LANES)), _INT64)
+
+
+def _count(emit: Emitter, flags: Operand) -> Any:
+    return emit.intrinsic("ctpop", _bits(emit, flags))
+
+
+def _union(emit: Emitter, vector: Operand) -> Any:
+    return emit.intrinsic("vector.reduce.or", vector.value, returns=vector.value.type.element)
+
+
+def _shifted_in(emit: Emitter, before: Operand, vector: Operand) -> Any:
+    return emit.shuffle(before.value, vector.value, range(LANES - 1, 2 * LANES - 1))
+
+
+def _transposed(emit: Emitter, rows: Operand) -> Any:
+    """In rounds that swap ever smaller blocks across the diagonal."""
+    vectors = [emit.builder.extract_value(rows.value, row) for row in range(LANES)]
+    for size in (4, 2, 1):
+        upper = [lane + LANES - size if lane & size else lane for lane in range(LANES)]
+        lower = [lane + LANES if lane & size else lane + size for lane in range(LANES)]
+        vectors = [
+            emit.shuffle(vectors[row & ~size], vectors[row | size], lower if row & size else upper)
+            for row in range(LANES)
+        ]
+    return emit.context.make_tuple(emit.builder, emit.result, vectors)
+
+
+@compiled_as(_bits, lambda flags: types.int64, VectorType)
+def bits_of(flags: Vector) -> int:
+    """A bit for each lane's flag, the first one lowest."""
+    return int(flags @ (1 << _LANE_NUMBERS))
+
+
+@compiled_as(_count, lambda flags: types.int64, VectorType)
+def count_of(flags: Vector) -> int:
+    """How many are set."""
+    return int(np.count_nonzero(flags))
+
+
+@compiled_as(_union, _element, VectorType)
+def union_of(vector: Vector) -> Any:
+    """The bits that any lane has."""
+    return np.bitwise_or.reduce(vector)
+
+
+@compiled_as(_shifted_in, _same, VectorType, VectorType)
+def shifted_in(before: Vector, vector: Vector) -> Vector:
+    """Each lane's predecessor in a sequence, given the vector before."""
+    return np.concatenate([before[-1:], vector[:-1]])
+
+
+@compiled_as(_transposed, _same, types.UniTuple)
+def transposed(rows: tuple[Vector, ...]) -> tuple[Vector, ...]:
+    """The columns of a square."""
+    return tuple(np.array(rows).T)
+
+
+@inline
+def lane_numbers() -> Vector:
+    """0, 1, 2 and so on, as int32."""
+    return load(_LANE_NUMBERS, 0)
+
+
+@inline
+def packed(vector: Vector, flags: Vector) -> Vector:
+    """The lanes whose flags are set, in their order, and then the others."""
+    return vector[load(_SET_FIRST, LANES * bits_of(flags))]
