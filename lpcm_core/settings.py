@@ -17,7 +17,7 @@ from .registry import PluginInstance, choose
 type GopShape = Literal["ibp", "ibi", "low-delay"]
 
 ANY_CLOUD = "sequence"  # the layout that takes whatever the others leave
-TRIAL_CODER = "rans"  # the quick coder that ranks the encoder's choices
+TRIAL_CODER = "rans16"  # the quick coder that ranks the encoder's choices
 
 
 class Options(TypedDict, total=False):
@@ -38,7 +38,7 @@ class Preset:
     try_without_weights: bool = False  # it holds only while the user names no coder, inter predictor or weights
 
 
-_FAST = Options(layout="beams", intra="none", inter="none", coder="rans", gop=8, gop_shape="ibp", weights=None)
+_FAST = Options(layout="beams", intra="none", inter="none", coder="rans16", gop=8, gop_shape="ibp", weights=None)
 PRESETS = {
     "fast": Preset(_FAST),
     "best": Preset(_FAST | Options(inter="pose-warp", coder="neural", gop=16), try_without_weights=True),

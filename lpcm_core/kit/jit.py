@@ -55,7 +55,11 @@ def _helper_modules(name: str) -> frozenset[str]:
     for value in vars(sys.modules[name]).values() if name in sys.modules else ():
         if isinstance(value, Dispatcher):
             imported.add(value.py_func.__module__)
-        elif isinstance(value, ModuleType) and value.__name__.startswith(f"{package}.") and not hasattr(value, "__path__"):
+        elif (
+            isinstance(value, ModuleType)
+            and value.__name__.startswith(f"{package}.")
+            and not hasattr(value, "__path__")
+        ):
             imported.add(value.__name__)
     imported.discard(name)
     return frozenset(imported).union(*map(_helper_modules, imported))

@@ -7,10 +7,12 @@ that lattice needs far fewer bits. The search tries each usual divisor on a samp
 import math
 from dataclasses import dataclass
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from ..errors import require
+from .jit import kernel
 from .wire import Cursor, Packer, flags_of
 
 SAMPLE = 512
@@ -50,16 +52,16 @@ class Lattice:
                 scaled[~(np.abs(scaled) < MOST_STEPS)] = 0
         return scaled
 
-    def values(self, indices: np.ndarray) -> np.ndarray:
-        """The float64 value at each index. The order of the operations is part of the format."""
-        values = indices.astype(np.float64)
-        if self.multiplier != 1:
-            values *= self.multiplier
-        if self.divisor != 1:
-            values /= self.divisor
-        if self.offset:
-            values += self.offset
+    def values(self, indices: np.ndarray, type: Any = np.float64) -> np.ndarray:
+        """The float64 value at each index, which may then be rounded to float32."""
+        values = np.empty(indices.shape, type)
+        usual = indices if indices.dtype == np.int32 else indices.astype(np.float64, copy=False)
+        self.fill(usual.ravel(), 0.0, values.ravel())
         return values
+
+    def fill(self, indices: np.ndarray, origin: float, values: np.ndarray) -> None:
+        """Likewise into a flat array, for flat int32 or float64 indices that are counted from an origin."""
+        _at_indices(indices, origin, float(self.multiplier), float(self.divisor), float(self.offset), values)
 
     def share(self, values: np.ndarray) -> float:
         """The share of `values` that the lattice gives exactly, in their own type."""
@@ -80,6 +82,20 @@ class Lattice:
         lattice = cls(*terms)
         require(lattice.divisor >= 1, "a lattice's divisor is below 1")
         return lattice
+
+
+@kernel
+def _at_indices(
+    indices: np.ndarray, origin: float, multiplier: float, divisor: float, offset: float, values: np.ndarray
+) -> None:
+    """The order of the operations is part of the format. Adding a 0 would lose the sign of another."""
+    origin, offset = origin or -0.0, offset or -0.0
+    if divisor == 1:
+        for i in range(len(indices)):
+            values[i] = (indices[i] + origin) * multiplier + offset
+    else:
+        for i in range(len(indices)):
+            values[i] = (indices[i] + origin) * multiplier / divisor + offset
 
 
 def sample_of(values: np.ndarray, size: int = SAMPLE) -> np.ndarray:

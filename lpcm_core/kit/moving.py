@@ -2,7 +2,24 @@
 
 import numpy as np
 
-from .jit import kernel, u32
+from .jit import inline, kernel, u32
+from .vectors import LANES, Vector, load_tail, store_tail
+
+type Points = tuple[Vector, Vector, Vector]
+
+
+@inline
+def load_points(xyz: np.ndarray, i: int, like: np.ndarray) -> Points:
+    """A vector of the (3, N) points, in the type of another array."""
+    x, y, z = load_tail(xyz[0], i), load_tail(xyz[1], i), load_tail(xyz[2], i)
+    return x.astype(like.dtype), y.astype(like.dtype), z.astype(like.dtype)
+
+
+@inline
+def store_points(xyz: np.ndarray, i: int, points: Points) -> None:
+    store_tail(xyz[0], i, points[0])
+    store_tail(xyz[1], i, points[1])
+    store_tail(xyz[2], i, points[2])
 
 
 @kernel
@@ -36,12 +53,10 @@ def scatter(values: np.ndarray, cells: np.ndarray, plane: np.ndarray) -> None:
 @kernel
 def _pose(xyz: np.ndarray, pose: np.ndarray, out: np.ndarray) -> None:
     """(3, N) points after a pose, into `out`."""
-    x, y, z = xyz[0], xyz[1], xyz[2]
-    for axis in range(3):
-        line = out[axis]
-        a, b, c, d = pose[axis, 0], pose[axis, 1], pose[axis, 2], pose[axis, 3]
-        for i in range(len(line)):
-            line[i] = ((a * x[i] + b * y[i]) + c * z[i]) + d
+    for i in range(0, xyz.shape[1], LANES):
+        x, y, z = load_points(xyz, i, out)
+        for axis in range(3):
+            store_tail(out[axis], i, ((pose[axis, 0] * x + pose[axis, 1] * y) + pose[axis, 2] * z) + pose[axis, 3])
 
 
 def posed(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
@@ -49,5 +64,5 @@ def posed(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
     if len(xyz) != 3 or np.shape(pose) not in ((3, 4), (4, 4)):
         raise ValueError(f"posed takes (3, ...) points and a pose matrix, not {xyz.shape} and {np.shape(pose)}")
     out = np.empty(xyz.shape)
-    _pose(np.ascontiguousarray(xyz).reshape(3, -1), np.array(pose, order="C"), out.reshape(3, -1))
+    _pose(np.ascontiguousarray(xyz).reshape(3, -1), np.array(pose, np.float64, order="C"), out.reshape(3, -1))
     return out

@@ -30,24 +30,33 @@ class Column:
     offset: int
     type: np.dtype  # in the point's byte order
 
-    def _view(self, points: np.ndarray) -> np.ndarray:
-        """The column within flat structured points, as unsigned integers."""
-        bits = self._bits.newbyteorder(self.type.byteorder)
-        raw = points.view(np.uint8).reshape(len(points), points.itemsize)
-        return raw[:, self.offset : self.offset + bits.itemsize].view(bits)[:, 0]
+    def bits_in(self, points: np.ndarray) -> np.ndarray:
+        """The column within flat, contiguous structured points, as unsigned integers."""
+        if not len(points):
+            return np.empty(0, self._stored_bits)
+        return np.ndarray(len(points), self._stored_bits, points.view(np.uint8), self.offset, (points.itemsize,))
 
     def view(self, points: np.ndarray) -> np.ndarray:
-        return self._view(points).view(self.type)
+        return self.bits_in(points).view(self.type)
 
     def read(self, points: np.ndarray) -> np.ndarray:
         """A contiguous copy in this machine's byte order. It moves as integers, so a NaN keeps its bits."""
-        return self._view(points).astype(self._bits).view(self.native)
+        return self.bits_in(points).astype(self.bits).view(self.native)
 
     def write(self, points: np.ndarray, where: np.ndarray | slice, values: np.ndarray) -> None:
-        self._view(points)[where] = values.view(self._bits)
+        self.bits_in(points)[where] = values.view(self.bits)
 
     @functools.cached_property
-    def _bits(self) -> np.dtype:
+    def is_word(self) -> bool:
+        """Whether it is 32 bits in this machine's byte order, at a multiple of that."""
+        return self.type.itemsize == 4 and self.type.isnative and not self.offset % 4
+
+    @functools.cached_property
+    def _stored_bits(self) -> np.dtype:
+        return np.dtype(self.bits.newbyteorder(self.type.byteorder).str)
+
+    @functools.cached_property
+    def bits(self) -> np.dtype:
         return np.dtype(f"u{self.type.itemsize}")
 
     @functools.cached_property

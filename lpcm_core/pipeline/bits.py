@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kit.jit import i64, kernel
+from ..kit.jit import i64, inline, kernel
 
 REACH = 2.0**62  # a real number is clamped to this before it becomes an integer
 
@@ -20,6 +20,18 @@ def ordered(values: np.ndarray) -> np.ndarray:
     return _mirror_negatives(signed(values)) if values.dtype.kind == "f" else signed(values)
 
 
+def magnitude_bits(type: np.dtype) -> int:
+    """Those of a float but its sign, as an integer of its width. An integer has none, since it is in order as it is."""
+    width = np.dtype(f"i{type.itemsize}")
+    return width.type((1 << 8 * type.itemsize - 1) - 1 if type.kind == "f" else 0)
+
+
+@inline
+def mirrored(bits: int, magnitude: int) -> int:
+    """A float has a sign and a magnitude, so negative ones run backwards. Flipping their magnitude turns them round."""
+    return bits ^ (magnitude if bits < 0 else 0)
+
+
 def from_ordered(integers: np.ndarray, type: np.dtype) -> np.ndarray:
     """The inverse of `ordered`. Bits beyond the type's width are dropped."""
     bits = integers.astype(f"i{type.itemsize}", copy=False)
@@ -27,11 +39,15 @@ def from_ordered(integers: np.ndarray, type: np.dtype) -> np.ndarray:
 
 
 def _mirror_negatives(bits: np.ndarray) -> np.ndarray:
-    """A float has a sign and a magnitude, so negative ones run backwards. Flipping their magnitude turns them round."""
-    sign_place = 8 * bits.itemsize - 1
-    magnitude = (1 << sign_place) - 1
-    ones_if_negative = bits >> sign_place
-    return bits ^ (ones_if_negative & magnitude)
+    turned = np.empty(bits.shape, bits.dtype)
+    _mirror(bits.ravel(), (1 << 8 * bits.itemsize - 1) - 1, turned.ravel())
+    return turned
+
+
+@kernel
+def _mirror(bits: np.ndarray, magnitude: int, turned: np.ndarray) -> None:
+    for i in range(len(bits)):
+        turned[i] = mirrored(bits[i], magnitude)
 
 
 def rounded(reals: np.ndarray, type: np.dtype) -> np.ndarray:

@@ -11,15 +11,15 @@ from enum import IntEnum
 import numpy as np
 
 from ..errors import require
-from ..kit.jit import kernel
+from ..kit.jit import inline, kernel, u32
 from ..kit.lattice import sample_of
+from ..kit.vectors import LANES, count_of, lane_numbers, load_tail, packed, store, store_tail, where
 from ..kit.wire import Packer
-from .bits import from_ordered, ordered, signed, widened
+from .bits import magnitude_bits, mirrored, signed
 from .planes import PlaneReader, PlaneWriter
 
 SPARSE_SHARE = 0.015  # up to here, listing the misses costs little more than coding every value, and is much faster
 CLASSES = 32
-SCAN_BLOCK = 64  # values that are compared without a branch, so that the loop is vectorised
 
 
 class Form(IntEnum):
@@ -55,46 +55,48 @@ def write_places(planes: PlaneWriter, role: int, places: np.ndarray) -> None:
 
 
 def read_places(planes: PlaneReader, role: int, count: int, size: int) -> np.ndarray:
-    """`count` rising indices below `size`."""
-    gaps = planes.list(role, count)
-    require(gaps.min(initial=0) >= 0 and gaps.max(initial=0) < size, "a correction is out of place")
-    places = np.cumsum(gaps + 1, dtype=np.int64) - 1
-    require(places.max(initial=0) < size, "a correction is out of place")
+    """`count` rising int32 indices below `size`."""
+    places = np.empty(count, np.int32)
+    require(_add_up(planes.list(role, count), size, places), "a correction is out of place")
     return places
+
+
+@kernel
+def _add_up(gaps: np.ndarray, size: int, places: np.ndarray) -> bool:
+    """Returns False if a place is out of range."""
+    place = -1
+    for i in range(len(gaps)):
+        if not 0 <= gaps[i] < size - place - 1:
+            return False
+        place += gaps[i] + 1
+        places[i] = place
+    return True
 
 
 def _few_misses(actual: Sequence[np.ndarray], predicted: Sequence[np.ndarray]) -> list[np.ndarray] | None:
     """For each column, the places where it differs from its prediction; or None if they are too many to list."""
-    too_many = int(SPARSE_SHARE * len(actual) * len(actual[0])) + 1
-    room = np.empty(too_many, np.int32)
+    most = int(SPARSE_SHARE * len(actual) * len(actual[0]))
+    room = np.empty(most + 2 * LANES, np.int32)
     misses = []
     for values, prediction in zip(actual, predicted):
-        count = _list_misses(signed(values), signed(prediction), room)
-        if count == len(room):
+        count = _list_misses(signed(values), signed(prediction), most, room)
+        if count > most:
             return None
         misses.append(room[:count])
-        room = room[count:]
+        room, most = room[count:], most - count
     return misses
 
 
 @kernel
-def _list_misses(actual: np.ndarray, predicted: np.ndarray, places: np.ndarray) -> int:
-    """List the places where two integer columns differ, until `places` is full. Returns their count."""
+def _list_misses(actual: np.ndarray, predicted: np.ndarray, most: int, places: np.ndarray) -> int:
+    """List the places where two integer columns differ, until they are more than `most`. Returns their count."""
     count = 0
-    for start in range(0, len(actual), SCAN_BLOCK):
-        values = actual[start : start + SCAN_BLOCK]
-        predictions = predicted[start : start + SCAN_BLOCK]
-        misses = 0
-        for i in range(len(values)):
-            misses += values[i] != predictions[i]
-        if not misses:
-            continue
-        for i in range(len(values)):
-            if values[i] != predictions[i]:
-                places[count] = start + i
-                count += 1
-                if count == len(places):
-                    return count
+    for i in range(0, len(actual), LANES):
+        differs = load_tail(actual, i) != load_tail(predicted, i)
+        store(places, count, packed(lane_numbers() + i, differs))
+        count += count_of(differs)
+        if count > most:
+            break
     return count
 
 
@@ -111,63 +113,90 @@ def _write_sparse(
         return
     size = len(actual[0])
     write_places(planes, role, np.concatenate([places + column * size for column, places in enumerate(misses)]))
-    differences = [
-        ordered(values.take(places)) - ordered(prediction.take(places))
-        for values, prediction, places in zip(actual, predicted, misses)
-    ]
-    planes.list(role, np.concatenate(differences))
+    at_misses = ([column.take(places) for column, places in zip(columns, misses)] for columns in (actual, predicted))
+    planes.list(role, _differences(*at_misses))
 
 
 def _read_sparse(planes: PlaneReader, role: int, predicted: Sequence[np.ndarray], count: int) -> None:
     size = len(predicted[0])
-    columns, places = np.divmod(read_places(planes, role, count, len(predicted) * size), size)
+    places = read_places(planes, role, count, len(predicted) * size)
     differences = planes.list(role, count)
+    ends = places.searchsorted(np.arange(len(predicted) + 1, dtype=np.int32) * size).tolist()
     for column, values in enumerate(predicted):
-        is_own = columns == column
-        _add(values, places[is_own], differences[is_own])
+        own = slice(ends[column], ends[column + 1])
+        _add_at(signed(values), magnitude_bits(values.dtype), places[own] - column * size, differences[own])
 
 
 def _write_dense(planes: PlaneWriter, role: int, actual: Sequence[np.ndarray], predicted: Sequence[np.ndarray]) -> None:
-    differences = np.stack([ordered(values) - ordered(prediction) for values, prediction in zip(actual, predicted)])
-    some_differences = sample_of(differences).ravel()
-    some_predicted = [sample_of(prediction) for prediction in predicted]
-    forms = (Form.RELATIVE, Form.ABSOLUTE)
-    form = min(forms, key=lambda form: _spread(some_differences, _classes(some_predicted, form)))
+    some_actual, some_predicted = ([sample_of(column).copy() for column in columns] for columns in (actual, predicted))
+    sizes = np.log2(np.abs(_differences(some_actual, some_predicted).astype(np.float64)) + 1)
+    form = min((Form.RELATIVE, Form.ABSOLUTE), key=lambda form: _spread(sizes, _classes(some_predicted, form)))
     planes.raw(role, Packer().count(form))
-    planes.list(role, differences.ravel(), _classes(predicted, form))
+    planes.list(role, _differences(actual, predicted), _classes(predicted, form))
 
 
 def _read_dense(planes: PlaneReader, role: int, predicted: Sequence[np.ndarray], form: Form) -> None:
     size = len(predicted[0])
     differences = planes.list(role, len(predicted) * size, _classes(predicted, form))
     for values, own in zip(predicted, differences.reshape(-1, size)):
-        _add(values, slice(None), own)
+        _add(signed(values), magnitude_bits(values.dtype), own)
 
 
-def _add(values: np.ndarray, places: np.ndarray | slice, differences: np.ndarray) -> None:
-    """Move some values by units of the last place. They are set as integers, so that a NaN keeps its bits."""
-    corrected = from_ordered(ordered(values[places]) + differences, values.dtype)
-    signed(values)[places] = signed(corrected)
+def _differences(actual: Sequence[np.ndarray], predicted: Sequence[np.ndarray]) -> np.ndarray:
+    """In units of the last place, column after column. Each wraps around in its own column's width."""
+    is_wide = any(values.itemsize == 8 for values in actual)
+    differences = np.empty(sum(map(len, actual)), np.int64 if is_wide else np.int32)
+    start = 0
+    for values, prediction in zip(actual, predicted):
+        _subtract(signed(values), signed(prediction), magnitude_bits(values.dtype), differences[start:])
+        start += len(values)
+    return differences
+
+
+@kernel
+def _subtract(actual: np.ndarray, predicted: np.ndarray, magnitude: int, differences: np.ndarray) -> None:
+    for i in range(len(actual)):
+        differences[i] = actual.dtype.type(mirrored(actual[i], magnitude) - mirrored(predicted[i], magnitude))
+
+
+@inline
+def _moved(bits: np.ndarray, at: int, magnitude: int, difference: int) -> int:
+    """A value, some units of the last place on. It stays an integer, so that a NaN keeps its bits."""
+    return mirrored(bits.dtype.type(mirrored(bits[at], magnitude) + difference), magnitude)
+
+
+@kernel
+def _add(bits: np.ndarray, magnitude: int, differences: np.ndarray) -> None:
+    for i in range(len(bits)):
+        bits[i] = _moved(bits, u32(i), magnitude, differences[i])
+
+
+@kernel
+def _add_at(bits: np.ndarray, magnitude: int, places: np.ndarray, differences: np.ndarray) -> None:
+    for i in range(len(places)):
+        bits[places[i]] = _moved(bits, places[i], magnitude, differences[i])
 
 
 def _classes(predicted: Sequence[np.ndarray], form: Form) -> np.ndarray:
-    exponents = np.stack([_exponents(values) for values in predicted])
+    exponents = np.zeros((len(predicted), len(predicted[0])), np.int16)
+    for values, own in zip(predicted, exponents):
+        if values.dtype.kind == "f":
+            info = np.finfo(values.dtype)
+            _find_exponents(signed(values), info.nmant, (1 << info.nexp) - 1, own)
     largest = exponents.max(axis=0) if form == Form.RELATIVE else exponents.max()
-    return (largest - exponents).clip(0, CLASSES - 1).astype(np.uint8).ravel()
+    np.subtract(largest, exponents, out=exponents)
+    return np.minimum(exponents, CLASSES - 1, out=exponents).astype(np.uint8).ravel()
 
 
-def _exponents(values: np.ndarray) -> np.ndarray:
-    """The biased exponent of each finite float. An infinity, a NaN and an integer have 0."""
-    if values.dtype.kind != "f":
-        return np.zeros(len(values), np.int16)
-    info = np.finfo(values.dtype)
-    not_finite = (1 << info.nexp) - 1
-    exponents = ((signed(values) >> info.nmant) & not_finite).astype(np.int16)
-    return exponents * (exponents != not_finite)
+@kernel
+def _find_exponents(bits: np.ndarray, shift: int, not_finite: int, exponents: np.ndarray) -> None:
+    """The biased exponent of each finite float. An infinity and a NaN have 0, as an integer has."""
+    for i in range(0, len(bits), LANES):
+        exponent = (load_tail(bits, i) >> shift) & not_finite
+        store_tail(exponents, i, where(exponent == not_finite, 0, exponent))
 
 
-def _spread(differences: np.ndarray, classes: np.ndarray) -> float:
+def _spread(sizes: np.ndarray, classes: np.ndarray) -> float:
     """How much the sizes of the differences, in bits, vary within their classes. Good classes leave little."""
-    sizes = np.log2(np.abs(widened(differences)) + 1)
     means = np.bincount(classes, sizes) / np.maximum(np.bincount(classes), 1)
     return float(np.abs(sizes - means[classes]).sum())

@@ -22,10 +22,11 @@ from ..kit.schema import AXES, Column, Schema
 from ..scans import Scan
 from ..settings import Settings
 from .boxes import union, world_box
+from .columns import Members, write_columns
 from .guides import Prediction, RangeImage, RangeImages, ReferenceFrame, range_image
 from .intake import CHUNK_POINTS, Columns, PendingScan
 from .lookup import Resources
-from .members import FreePoints, Members
+from .members import FreePoints
 from .part import decode_part, decode_placement, encode_part
 from .planes import PlaneReader, PlaneWriter
 from .sensor import Sensor
@@ -127,8 +128,7 @@ def decode_frame(
         placement, columns = decode_part(part.count, layout, schema, track.scale, selection.wanted, planes)
         if watcher:
             watcher.part(members[index], placement)
-        for target, values in zip(selection.targets, columns):
-            target.write(points, members[index], values)
+        write_columns(points, members[index], selection.targets, columns)
         return range_image(placement) if index < limits.PREDICTED_PARTS else None
 
     images = list(mapper(decode, range(len(frame.parts))))
@@ -178,7 +178,7 @@ class _PartEncoder:
         """The parts of the chunk that begins at `start`. A scan of several chunks has a GOP to itself."""
         settings = self.job.settings
         columns = self.pending.columns(settings, start)
-        box = world_box(columns.cloud.xyz, self.pending.scan, settings.max_error)
+        box = world_box(columns.box, self.pending.scan, settings.max_error)
         parts, placements = self._share_among_layouts(columns)
         is_referred_to = bool(settings.inter) and start == 0
         kept = placements[: limits.PREDICTED_PARTS] if is_referred_to else []

@@ -14,6 +14,8 @@ from ..kit.poses import checked_pose
 from ..kit.schema import Column, Schema, flatten, opaque
 from ..scans import Scan
 from ..settings import Settings
+from .boxes import in_metres
+from .columns import read_columns
 
 CHUNK_POINTS = 1 << 20  # a huge cloud is coded in chunks of this many, so that memory stays bounded
 
@@ -25,6 +27,7 @@ class Columns:
     axes: Sequence[np.ndarray]  # x, y and z as they are stored
     others: Sequence[np.ndarray]
     cloud: Cloud
+    box: np.ndarray  # (2, 3) metres, around the finite ones among the points that these were taken from
 
     def __len__(self) -> int:
         return len(self.cloud)
@@ -38,7 +41,7 @@ class Columns:
         left = np.flatnonzero(is_left)
         axes = [axis[left] for axis in self.axes]
         others = [column[left] for column in self.others]
-        return Columns(axes, others, self.cloud.subset(left))
+        return Columns(axes, others, self.cloud.subset(left), self.box)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +72,11 @@ class PendingScan:
         """The chunk of points that begins at `start`."""
         points = self.scan.points[start : start + CHUNK_POINTS]
         scale = self.scan.track.scale
-        axes = [column.read(points) for column in self.given.axes]
-        others = [column.read(points) for column in self._kept_columns()]
-        with np.errstate(all="ignore"):
-            xyz = np.array(axes, np.float64)
-            if scale != (1, 1, 1):
-                xyz *= np.array(scale)[:, None]
+        x, y, z, *others = read_columns(points, [*self.given.axes, *self._kept_columns()])
+        axes = [x, y, z]
+        xyz, box = in_metres(axes, scale)
         hints = {column.field: column.view(points) for column in self.given.others if column.field}
-        return Columns(axes, others, Cloud(xyz, settings.max_error, axes[0].dtype, scale, hints, settings.reorder))
+        return Columns(axes, others, Cloud(xyz, settings.max_error, axes[0].dtype, scale, hints, settings.reorder), box)
 
     def _kept_columns(self) -> list[Column]:
         if self.schema is self.given:

@@ -68,7 +68,7 @@ def decode_placement(count: int, layout: Layout, planes: PlaneReader) -> Placeme
 
 def placed(columns: Sequence[np.ndarray], placement: Placement) -> Sequence[np.ndarray]:
     """The values of the points that a placement took, in its order."""
-    return columns if placement.taken is None else [column[placement.taken] for column in columns]
+    return columns if placement.taken is None else [column.take(placement.taken, mode="clip") for column in columns]
 
 
 def _write_fields(

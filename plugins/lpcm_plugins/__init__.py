@@ -48,6 +48,7 @@ def lpcm_plugins() -> list[Plugin]:
         _plugin("predictor", "voxel-flow", "voxel_flow:VoxelFlow", "inter: a learned blend of them"),
         _plugin("coder", "neural", "neural.coder:Neural", "rANS with a learned distribution for each value"),
         _plugin("coder", "rans", "rans.coder:Rans", "rANS with a table for each context"),
+        _plugin("coder", "rans16", "rans16.coder:Rans16", "the same, twice as fast where values fit 16 bits"),
         _plugin("coder", "ppmd", "compressors:Ppmd", "PPMd variant I (order, memory_mb, gap)"),
         _plugin("coder", "zstd", "compressors:Zstd", "Zstandard (level)"),
         _plugin("coder", "lz4", "compressors:Lz4", "LZ4 (level)"),

@@ -10,8 +10,8 @@ import numpy as np
 
 from lpcm_core.container.frames import Frame
 from lpcm_core.contracts import Context, Grid, Placement, Role
+from lpcm_core.pipeline.columns import Members
 from lpcm_core.pipeline.gop import GopDecoder
-from lpcm_core.pipeline.members import Members
 from lpcm_core.reader import Reader
 from lpcm_core.scans import Scan
 

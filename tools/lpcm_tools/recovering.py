@@ -24,7 +24,7 @@ from lpcm_core.container.resources import Resource, StoredTrack, parse_resource
 from lpcm_core.container.tables import Index
 from lpcm_core.errors import DamagedError, LpcmError
 from lpcm_core.originals.catalogue import RECOVERED, is_catalogue
-from lpcm_core.pipeline.boxes import union, world_box
+from lpcm_core.pipeline.boxes import in_metres, union, world_box
 from lpcm_core.pipeline.gop import GopDecoder
 from lpcm_core.pipeline.planner import ResourceIds
 from lpcm_core.reader import Reader
@@ -130,7 +130,8 @@ class _Rebuilder:
 
 
 def _box_of(scan: Scan, margin_m: float) -> np.ndarray:
-    return world_box((scan.xyz() - scan.track.offset).T.copy(), scan, margin_m)
+    _, box = in_metres(list((scan.xyz() - scan.track.offset).T.copy()), (1.0, 1.0, 1.0))
+    return world_box(box, scan, margin_m)
 
 
 def _coded_alone(scan: Scan) -> tuple[Frame, Mapping[int, Resource]]:

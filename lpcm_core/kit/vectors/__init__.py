@@ -13,25 +13,51 @@ it takes its type. Two vectors must have one type, and none changes in place. Wi
     memory       from arrays to vectors, and back
 """
 
-from .arithmetic import maximum, minimum, spread, viewed, where
-from .lowering import LANES, Vector
-from .memory import aligned_zeros, gather, load, load_tail, store, store_tail
-from .shuffles import bits_of, count_of, lane_numbers, packed, shifted_in, transposed, union_of
+from .arithmetic import clip, maximum, minimum, saturated_sum, signed_as, spread, viewed, where
+from .lowering import LANES, SHORT_LANES, WIDE_LANES, Vector
+from .memory import aligned_zeros, gather, load, load_shorts, load_tail, load_wide, scatter, store, store_tail
+from .shuffles import (
+    bits_of,
+    count_bits,
+    count_of,
+    dealt,
+    halves,
+    joined,
+    lane_numbers,
+    look_up_rows,
+    packed,
+    shifted_in,
+    transposed,
+    union_of,
+)
 
 __all__ = [
     "LANES",
+    "SHORT_LANES",
+    "WIDE_LANES",
     "Vector",
     "aligned_zeros",
     "bits_of",
+    "clip",
+    "count_bits",
     "count_of",
+    "dealt",
     "gather",
+    "halves",
+    "joined",
     "lane_numbers",
     "load",
+    "load_shorts",
     "load_tail",
+    "load_wide",
+    "look_up_rows",
     "maximum",
     "minimum",
     "packed",
+    "saturated_sum",
+    "scatter",
     "shifted_in",
+    "signed_as",
     "spread",
     "store",
     "store_tail",

@@ -14,7 +14,7 @@ from numba.core.typing import signature
 from numba.core.typing.templates import AttributeTemplate, bound_function, infer_getattr
 
 from ..jit import inline
-from .lowering import FLAGS, LANES, Emitter, Operand, Vector, VectorType, compiled_as, lower, teach
+from .lowering import LANES, SHORT_LANES, Emitter, Operand, Vector, VectorType, compiled_as, lower, teach
 
 _NUMBERS = (types.Number, types.Boolean)
 _PAIRS = [
@@ -44,7 +44,7 @@ _COMPARISONS = {
     operator.gt: ">",
 }
 _FLOAT, _SIGNED, _UNSIGNED = range(3)
-_ON_FLOATS = {np.rint: "rint", np.floor: "floor", np.sqrt: "sqrt"}
+_ON_FLOATS: dict[Any, str] = {np.rint: "rint", np.floor: "floor", np.sqrt: "sqrt", abs: "fabs"}
 
 
 def _kind(type: VectorType) -> int:
@@ -71,6 +71,11 @@ def _operation_type(instructions: Sequence[str], left: Any, right: Any) -> Vecto
 def _operate(instructions: Sequence[str], emit: Emitter, left: Operand, right: Operand) -> Any:
     instruction = getattr(emit.builder, instructions[_kind(emit.result)])
     return instruction(emit.vector(left, emit.result), emit.vector(right, emit.result))
+
+
+def _comparison_type(left: Any, right: Any) -> VectorType | None:
+    type = _common(left, right)
+    return type and type.of(types.boolean)
 
 
 def _compare(symbol: str, emit: Emitter, left: Operand, right: Operand) -> Any:
@@ -102,7 +107,7 @@ def _if_float(type: VectorType) -> VectorType | None:
 def converted(emit: Emitter, vector: Operand, element: Any) -> Any:
     """`astype`."""
     builder, value, kind = emit.builder, vector.value, _kind(vector.type)
-    target = emit.context.get_value_type(VectorType(element))
+    target = emit.context.get_value_type(vector.type.of(element))
     if element == vector.type.element:
         return value
     if element == types.boolean:
@@ -121,7 +126,7 @@ class _Methods(AttributeTemplate):
 
     @bound_function("vector.astype")
     def resolve_astype(self, vector: VectorType, arguments: Sequence[Any], keywords: Any) -> Any:
-        return signature(VectorType(arguments[0].dtype), *arguments)
+        return signature(vector.of(arguments[0].dtype), *arguments)
 
 
 def _astype(emit: Emitter, vector: Operand, type: Operand) -> Any:
@@ -136,8 +141,8 @@ def _teach_numpy() -> None:
     for function, instructions in _INSTRUCTIONS.items():
         teach(function, partial(_operation_type, instructions), partial(_operate, instructions), *_PAIRS)
     for function, symbol in _COMPARISONS.items():
-        teach(function, lambda left, right: _common(left, right) and FLAGS, partial(_compare, symbol), *_PAIRS)
-    for rounding, name in {**_ON_FLOATS, abs: "fabs"}.items():
+        teach(function, _comparison_type, partial(_compare, symbol), *_PAIRS)
+    for rounding, name in _ON_FLOATS.items():
         teach(rounding, _if_float, partial(_on_floats, name), [VectorType])
     teach(operator.neg, _common, _negate, [VectorType])
     teach(operator.invert, _common, _invert, [VectorType])
@@ -157,13 +162,13 @@ def _where(emit: Emitter, flags: Operand, chosen: Operand, other: Operand) -> An
     if not isinstance(emit.result, VectorType):
         return emit.builder.select(flags.value, chosen.value, other.value)
     values = (emit.vector(operand, emit.result) for operand in (chosen, other))
-    return emit.builder.select(emit.vector(flags, FLAGS), *values)
+    return emit.builder.select(emit.vector(flags, emit.result.of(types.boolean)), *values)
 
 
 @compiled_as(_where, _where_type, types.Type, types.Type, types.Type)
 def where(flags: Vector, chosen: Vector, other: Vector) -> Vector:
     """`np.where`, also for plain numbers. So one function can serve both numbers and vectors."""
-    return np.where(flags, chosen, other)[()]
+    return np.asarray(np.where(flags, chosen, other))[()]
 
 
 @compiled_as(lambda emit, number: emit.vector(number, emit.result), VectorType, types.Number)
@@ -172,10 +177,37 @@ def spread(number: Any) -> Vector:
     return np.full(LANES, number)
 
 
-@compiled_as(_view, lambda vector, type: VectorType(type.dtype), VectorType, types.NumberClass)
+@compiled_as(_view, lambda vector, type: vector.of(type.dtype), VectorType, types.NumberClass)
 def viewed(vector: Vector, type: Any) -> Vector:
     """The same bits as another type of the same width. numba keeps the method `view` for itself."""
     return vector.view(type)
+
+
+@compiled_as(lambda emit, a, b: emit.intrinsic("sadd.sat", a.value, b.value), _common, VectorType, VectorType)
+def saturated_sum(a: Vector, b: Vector) -> Vector:
+    """Of signed integers. It stops at the ends of their type."""
+    ends = np.iinfo(a.dtype)
+    return (a.astype(np.int64) + b).clip(ends.min, ends.max).astype(a.dtype)
+
+
+def _signed_as(emit: Emitter, vector: Operand, signs: Operand) -> Any:
+    if emit.has_avx2 and vector.type == VectorType(types.int16, SHORT_LANES):
+        return emit.avx2("psign.w", vector.value, signs.value)
+    builder, zeros = emit.builder, vector.value.type(None)
+    unless_negative = builder.select(builder.icmp_signed("==", signs.value, zeros), zeros, vector.value)
+    return builder.select(builder.icmp_signed("<", signs.value, zeros), _negate(emit, vector), unless_negative)
+
+
+@compiled_as(_signed_as, _common, VectorType, VectorType)
+def signed_as(vector: Vector, signs: Vector) -> Vector:
+    """Integers times the signs of others, which are -1, 0 or 1."""
+    return vector * np.sign(signs)
+
+
+@inline
+def clip(value: Vector, limit: Vector) -> Vector:
+    """To between -limit and limit. NaN gives -limit."""
+    return minimum(maximum(value, -limit), limit)
 
 
 @inline

@@ -11,24 +11,27 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 LANES = 8  # of 32 bits, they fill a register of AVX2
+SHORT_LANES = 2 * LANES  # of 16 bits
+WIDE_LANES = 2 * LANES  # they fill several registers, whose chains of arithmetic overlap
 INT32 = ir.IntType(32)
 
 type Vector = Any  # to the type checker
 
 
 class VectorType(types.Type):
-    def __init__(self, element: Any) -> None:
-        self.element = element
-        super().__init__(f"Vector({element})")
+    def __init__(self, element: Any, lanes: int = LANES) -> None:
+        self.element, self.lanes = element, lanes
+        super().__init__(f"Vector({element}, {lanes})")
+
+    def of(self, element: Any) -> VectorType:
+        """As many lanes of another type."""
+        return VectorType(element, self.lanes)
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, type: VectorType) -> None:
-        super().__init__(manager, type, ir.VectorType(manager.lookup(type.element).get_value_type(), LANES))
-
-
-FLAGS = VectorType(types.boolean)
+        super().__init__(manager, type, ir.VectorType(manager.lookup(type.element).get_value_type(), type.lanes))
 
 
 class Operand(NamedTuple):
@@ -48,8 +51,19 @@ class Emitter(NamedTuple):
         if isinstance(operand.type, VectorType):
             return operand.value
         number = self.context.cast(self.builder, operand.value, operand.type, type.element)
-        first = self.builder.insert_element(ir.VectorType(number.type, LANES)(ir.Undefined), number, INT32(0))
-        return self.shuffle(first, first, [0] * LANES)
+        first = self.builder.insert_element(ir.VectorType(number.type, type.lanes)(ir.Undefined), number, INT32(0))
+        return self.shuffle(first, first, [0] * type.lanes)
+
+    @property
+    def has_avx2(self) -> bool:
+        _, _, features = self.context.codegen().magic_tuple()
+        return "+avx2" in features
+
+    def avx2(self, name: str, *values: Any) -> Any:
+        """Call an instruction that LLVM has no portable name for. It gives the type of its first argument."""
+        function_type = ir.FunctionType(values[0].type, [value.type for value in values])
+        function = cgutils.get_or_insert_function(self.builder.module, function_type, f"llvm.x86.avx2.{name}")
+        return self.builder.call(function, values)
 
     def shuffle(self, first: Any, second: Any, lanes: Sequence[int]) -> Any:
         """Some lanes of two vectors, which are numbered as if they were one."""
@@ -58,7 +72,9 @@ class Emitter(NamedTuple):
     def intrinsic(self, name: str, *values: Any, returns: Any = None) -> Any:
         """Call one of LLVM's own functions, which is named for the type of its first argument."""
         type = values[0].type
-        suffix = f"v{LANES}{type.element.intrinsic_name}" if isinstance(type, ir.VectorType) else type.intrinsic_name
+        suffix = (
+            f"v{type.count}{type.element.intrinsic_name}" if isinstance(type, ir.VectorType) else type.intrinsic_name
+        )
         function_type = ir.FunctionType(returns or type, [value.type for value in values])
         function = cgutils.get_or_insert_function(self.builder.module, function_type, f"llvm.{name}.{suffix}")
         return self.builder.call(function, values)
@@ -75,7 +91,9 @@ def teach(function: Any, returns: Callable[..., Any], emit: Callable[..., Any], 
         key = function
 
         def generic(self, arguments: Sequence[Any], keywords: Any) -> Any:
-            if any(len(form) == len(arguments) and all(map(isinstance, arguments, form)) for form in forms):
+            if any(
+                len(form) == len(arguments) and all(map(isinstance, arguments, form, strict=True)) for form in forms
+            ):
                 result = returns(*arguments)
                 return None if result is None else signature(result, *arguments)
             return None
@@ -88,7 +106,7 @@ def lower(key: Any, emit: Callable[..., Any], *forms: Sequence[Any]) -> None:
     """The half of `teach` that writes instructions."""
 
     def implementation(context: Any, builder: Any, called: Any, values: Sequence[Any]) -> Any:
-        result = emit(Emitter(context, builder, called.return_type), *map(Operand, values, called.args))
+        result = emit(Emitter(context, builder, called.return_type), *map(Operand, values, called.args, strict=True))
         return context.get_dummy_value() if result is None else result
 
     for form in forms:

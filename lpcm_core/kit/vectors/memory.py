@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from .arithmetic import converted
-from .lowering import INT32, LANES, Emitter, Operand, Vector, VectorType, compiled_as
+from .lowering import INT32, LANES, SHORT_LANES, WIDE_LANES, Emitter, Operand, Vector, VectorType, compiled_as
 
 CACHE_LINE = 64  # bytes
 _INT64 = ir.IntType(64)
@@ -25,11 +25,11 @@ def aligned_zeros(size: int, type: Any) -> np.ndarray:
 class _Array:
     """An array among an operation's operands."""
 
-    def __init__(self, emit: Emitter, array: Operand) -> None:
+    def __init__(self, emit: Emitter, array: Operand, lanes: int = LANES) -> None:
         self._emit = emit
         self._fields = emit.context.make_array(array.type)(emit.context, emit.builder, array.value)
         self.element = types.uint8 if array.type.dtype == types.boolean else array.type.dtype  # as it is stored
-        self.vector_type = emit.context.get_value_type(VectorType(self.element))
+        self.vector_type = emit.context.get_value_type(VectorType(self.element, lanes))
         self.alignment = self.element.bitwidth // 8
 
     def entry(self, index: Any, count: int = 1) -> Any:
@@ -41,7 +41,7 @@ class _Array:
         return builder.gep(self._fields.data, [index], inbounds=True)
 
     def vector(self, index: Any) -> Any:
-        return self._emit.builder.bitcast(self.entry(index, LANES), self.vector_type.as_pointer())
+        return self._emit.builder.bitcast(self.entry(index, self.vector_type.count), self.vector_type.as_pointer())
 
     def left(self, index: Any) -> Any:
         """How many entries there are from an index on."""
@@ -61,35 +61,35 @@ def _stored_type(array: Any, at: Any, vector: Any) -> Any:
 
 
 def _load(emit: Emitter, array: Operand, at: Operand) -> Any:
-    source = _Array(emit, array)
+    source = _Array(emit, array, emit.result.lanes)
     stored = emit.builder.load(source.vector(_index(emit, at)), align=source.alignment)
-    return converted(emit, Operand(stored, VectorType(source.element)), emit.result.element)
+    return converted(emit, Operand(stored, emit.result.of(source.element)), emit.result.element)
 
 
 def _store(emit: Emitter, array: Operand, at: Operand, vector: Operand) -> None:
-    target = _Array(emit, array)
+    target = _Array(emit, array, vector.type.lanes)
     emit.builder.store(converted(emit, vector, target.element), target.vector(_index(emit, at)), target.alignment)
 
 
 def _load_tail(emit: Emitter, array: Operand, at: Operand) -> Any:
-    builder, source, index = emit.builder, _Array(emit, array), _index(emit, at)
+    builder, source, index = emit.builder, _Array(emit, array, emit.result.lanes), _index(emit, at)
     left = source.left(index)
     result, lanes = (cgutils.alloca_once(builder, source.vector_type) for _ in range(2))
-    with builder.if_else(builder.icmp_signed(">=", left, _INT64(LANES)), likely=True) as (whole, tail):
+    with builder.if_else(builder.icmp_signed(">=", left, _INT64(emit.result.lanes)), likely=True) as (whole, tail):
         with whole:
             builder.store(builder.load(source.vector(index), align=source.alignment), result)
         with tail:
             builder.store(source.vector_type(None), lanes)
             cgutils.raw_memcpy(builder, lanes, source.entry(index), left, source.alignment)
             builder.store(builder.load(lanes), result)
-    return converted(emit, Operand(builder.load(result), VectorType(source.element)), emit.result.element)
+    return converted(emit, Operand(builder.load(result), emit.result.of(source.element)), emit.result.element)
 
 
 def _store_tail(emit: Emitter, array: Operand, at: Operand, vector: Operand) -> None:
-    builder, target, index = emit.builder, _Array(emit, array), _index(emit, at)
+    builder, target, index = emit.builder, _Array(emit, array, vector.type.lanes), _index(emit, at)
     left, value = target.left(index), converted(emit, vector, target.element)
     lanes = cgutils.alloca_once(builder, target.vector_type)
-    with builder.if_else(builder.icmp_signed(">=", left, _INT64(LANES)), likely=True) as (whole, tail):
+    with builder.if_else(builder.icmp_signed(">=", left, _INT64(vector.type.lanes)), likely=True) as (whole, tail):
         with whole:
             builder.store(value, target.vector(index), target.alignment)
         with tail:
@@ -107,16 +107,30 @@ def _gather(emit: Emitter, array: Operand, indices: Operand) -> Any:
     return converted(emit, Operand(stored, VectorType(source.element)), emit.result.element)
 
 
+def _scatter(emit: Emitter, array: Operand, indices: Operand, vector: Operand) -> None:
+    builder, target = emit.builder, _Array(emit, array)
+    values = converted(emit, vector, target.element)
+    for lane in map(INT32, range(LANES)):
+        index = builder.zext(builder.extract_element(indices.value, lane), _INT64)
+        builder.store(builder.extract_element(values, lane), target.entry(index))
+
+
 @compiled_as(_load, _loaded_type, types.Array, types.Integer)
 def load(array: np.ndarray, at: int) -> Vector:
     """The entries from an index on. The array must have them all."""
     return array.take(at + np.arange(LANES))
 
 
+@compiled_as(_load, lambda array, at: VectorType(array.dtype, SHORT_LANES), types.Array, types.Integer)
+def load_shorts(array: np.ndarray, at: int) -> Vector:
+    """Twice as many, for numbers of up to 16 bits."""
+    return array.take(at + np.arange(SHORT_LANES))
+
+
 @compiled_as(_store, _stored_type, types.Array, types.Integer, VectorType)
 def store(array: np.ndarray, at: int, vector: Vector) -> None:
     """Set the entries from an index on, in the array's own type. The array must have them all."""
-    array.put(at + np.arange(LANES), vector.astype(array.dtype))
+    array.put(at + np.arange(len(vector)), vector.astype(array.dtype))
 
 
 @compiled_as(_load_tail, _loaded_type, types.Array, types.Integer)
@@ -126,10 +140,17 @@ def load_tail(array: np.ndarray, at: int) -> Vector:
     return np.pad(entries, (0, LANES - len(entries)))
 
 
+@compiled_as(_load_tail, lambda array, at: VectorType(array.dtype, WIDE_LANES), types.Array, types.Integer)
+def load_wide(array: np.ndarray, at: int) -> Vector:
+    """Likewise WIDE_LANES of them, for a long chain of arithmetic, which would leave a processor waiting."""
+    entries = array.ravel()[at : at + WIDE_LANES]
+    return np.pad(entries, (0, WIDE_LANES - len(entries)))
+
+
 @compiled_as(_store_tail, _stored_type, types.Array, types.Integer, VectorType)
 def store_tail(array: np.ndarray, at: int, vector: Vector) -> None:
     """`store`, less the lanes past the array's end."""
-    entries = array.ravel()[at : at + LANES]
+    entries = array.ravel()[at : at + len(vector)]
     entries[:] = vector[: len(entries)]
 
 
@@ -137,3 +158,9 @@ def store_tail(array: np.ndarray, at: int, vector: Vector) -> None:
 def gather(array: np.ndarray, indices: Vector) -> Vector:
     """The entry at each lane's index, which must not be negative."""
     return array.take(indices)
+
+
+@compiled_as(_scatter, _stored_type, types.Array, VectorType, VectorType)
+def scatter(array: np.ndarray, indices: Vector, vector: Vector) -> None:
+    """Set the entry at each lane's index. Of lanes with the same index, the last holds."""
+    array.put(indices, vector.astype(array.dtype))

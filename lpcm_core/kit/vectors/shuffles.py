@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from ..jit import inline
-from .lowering import INT32, LANES, Emitter, Operand, Vector, VectorType, compiled_as, teach
-from .memory import load
+from .lowering import INT32, LANES, SHORT_LANES, Emitter, Operand, Vector, VectorType, compiled_as, teach
+from .memory import load, store
 
 _INT64 = ir.IntType(64)
 _HALF = LANES // 2  # a shuffle within the halves of a register is quicker than one across them
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
-_SET_FIRST = np.argsort(1 - (np.arange(1 << LANES)[:, None] >> _LANE_NUMBERS & 1), kind="stable").astype(np.int32)
+_FLAGS = np.arange(1 << LANES)[:, None] >> _LANE_NUMBERS & 1  # of each lane, for each number that `bits_of` gives
+_SET_FIRST = np.argsort(1 - _FLAGS, kind="stable").astype(np.int32)
+_SET_BEFORE = (_FLAGS.cumsum(axis=1) - _FLAGS).astype(np.int32)
 
 
 def _same(vector: VectorType, *others: Any) -> VectorType:
@@ -31,13 +32,10 @@ def _lane(emit: Emitter, vector: Operand, lane: Operand) -> Any:
 
 
 def _lanes(emit: Emitter, vector: Operand, lanes: Operand) -> Any:
-    """LLVM has no portable instruction for this, so AVX2's is named. Without it the lanes move one by one."""
-    builder, integers = emit.builder, ir.VectorType(INT32, LANES)
-    _, _, features = emit.context.codegen().magic_tuple()
-    if "+avx2" in features and vector.value.type == integers:
-        function_type = ir.FunctionType(integers, [integers, integers])
-        permute = cgutils.get_or_insert_function(builder.module, function_type, "llvm.x86.avx2.permd")
-        return builder.call(permute, [vector.value, lanes.value])
+    """One instruction of AVX2. Without it the lanes move one by one."""
+    builder = emit.builder
+    if emit.has_avx2 and vector.value.type == ir.VectorType(INT32, LANES):
+        return emit.avx2("permd", vector.value, lanes.value)
     result = vector.value.type(ir.Undefined)
     for lane in map(INT32, range(LANES)):
         chosen = builder.extract_element(vector.value, builder.extract_element(lanes.value, lane))
@@ -60,7 +58,7 @@ teach(np.cumulative_sum, _same, _cumsum, [VectorType])
 
 
 def _bits(emit: Emitter, flags: Operand) -> Any:
-    return emit.builder.zext(emit.builder.bitcast(flags.value, ir.IntType(LANES)), _INT64)
+    return emit.builder.zext(emit.builder.bitcast(flags.value, ir.IntType(flags.type.lanes)), _INT64)
 
 
 def _count(emit: Emitter, flags: Operand) -> Any:
@@ -73,6 +71,15 @@ def _union(emit: Emitter, vector: Operand) -> Any:
 
 def _shifted_in(emit: Emitter, before: Operand, vector: Operand) -> Any:
     return emit.shuffle(before.value, vector.value, range(LANES - 1, 2 * LANES - 1))
+
+
+def _halves(emit: Emitter, vector: Operand) -> Any:
+    halves = [emit.shuffle(vector.value, vector.value, range(start, start + LANES)) for start in (0, LANES)]
+    return emit.context.make_tuple(emit.builder, emit.result, halves)
+
+
+def _joined(emit: Emitter, first: Operand, second: Operand) -> Any:
+    return emit.shuffle(first.value, second.value, range(SHORT_LANES))
 
 
 def _transposed(emit: Emitter, rows: Operand) -> Any:
@@ -91,13 +98,19 @@ def _transposed(emit: Emitter, rows: Operand) -> Any:
 @compiled_as(_bits, lambda flags: types.int64, VectorType)
 def bits_of(flags: Vector) -> int:
     """A bit for each lane's flag, the first one lowest."""
-    return int(flags @ (1 << _LANE_NUMBERS))
+    return int(flags @ (1 << np.arange(len(flags))))
 
 
 @compiled_as(_count, lambda flags: types.int64, VectorType)
 def count_of(flags: Vector) -> int:
     """How many are set."""
     return int(np.count_nonzero(flags))
+
+
+@compiled_as(lambda emit, word: emit.intrinsic("ctpop", word.value), lambda word: word, types.Integer)
+def count_bits(word: int) -> int:
+    """How many are set in a plain integer."""
+    return (int(word) & (1 << 64) - 1).bit_count()
 
 
 @compiled_as(_union, _element, VectorType)
@@ -110,6 +123,17 @@ def union_of(vector: Vector) -> Any:
 def shifted_in(before: Vector, vector: Vector) -> Vector:
     """Each lane's predecessor in a sequence, given the vector before."""
     return np.concatenate([before[-1:], vector[:-1]])
+
+
+@compiled_as(_halves, lambda vector: types.UniTuple(VectorType(vector.element), 2), VectorType)
+def halves(vector: Vector) -> tuple[Vector, Vector]:
+    """A vector of SHORT_LANES as two."""
+    return vector[:LANES], vector[LANES:]
+
+
+@compiled_as(_joined, lambda first, second: VectorType(first.element, SHORT_LANES), VectorType, VectorType)
+def joined(first: Vector, second: Vector) -> Vector:
+    return np.concatenate([first, second])
 
 
 @compiled_as(_transposed, _same, types.UniTuple)
@@ -125,6 +149,27 @@ def lane_numbers() -> Vector:
 
 
 @inline
+def look_up_rows(table: np.ndarray, rows: Vector, columns: np.ndarray, place: int) -> None:
+    """Put a vector at some place in each of the LANES `columns`: that column's entries in the lanes' rows of a table.
+
+    The table has LANES columns, so its rows are loaded whole and transposed, which is quicker than a gather for each.
+    """
+    at = rows * LANES
+    square = transposed((
+        load(table, at[0]), load(table, at[1]), load(table, at[2]), load(table, at[3]),
+        load(table, at[4]), load(table, at[5]), load(table, at[6]), load(table, at[7]),
+    ))  # fmt: skip
+    for column in range(LANES):
+        store(columns, column * columns.shape[1] + place, square[column])
+
+
+@inline
 def packed(vector: Vector, flags: Vector) -> Vector:
     """The lanes whose flags are set, in their order, and then the others."""
     return vector[load(_SET_FIRST, LANES * bits_of(flags))]
+
+
+@inline
+def dealt(vector: Vector, flags: Vector) -> Vector:
+    """The reverse: the first lanes go to those whose flags are set."""
+    return vector[load(_SET_BEFORE, LANES * bits_of(flags))]

@@ -76,7 +76,7 @@ class Decimals:
         return self.lattice.indices(values).astype(np.int64)
 
     def values(self, indices: np.ndarray, type: np.dtype) -> np.ndarray:
-        return rounded(self.lattice.values(indices), type)
+        return self.lattice.values(indices, type) if type == np.float32 else rounded(self.lattice.values(indices), type)
 
     def pack(self, packer: Packer) -> None:
         self.lattice.pack(packer.count(Tag.LATTICE))

@@ -3,15 +3,14 @@
 import numpy as np
 
 from lpcm_core.contracts import Context
-
 from lpcm_core.kit.jit import kernel
 from lpcm_core.kit.vectors import LANES, load, store
 
 from . import nlms, walk
 from .residuals import to_symbols
-from .walk import Walk, walk_of
 from .tokens import CONTEXTS, RAW_BITS, TOKENS
 from .tuning import tuning_for
+from .walk import Walk, walk_of
 from .wavefront import skewed, unskewed, wave_shape
 
 
@@ -45,6 +44,8 @@ def _predict(wave: np.ndarray, filter: Walk, predictions: np.ndarray) -> None:
         walk.predict(filter, step)
         for i in range(0, lanes, LANES):
             value, predicted = load(wave, step * lanes + i), nlms.prediction(i, int_state, float_state)
-            _, residual = nlms.choose_anchors(i, value, predicted, int_state, float_state, filter.hits, filter.guides > 0)
+            _, residual = nlms.choose_anchors(
+                i, value, predicted, int_state, float_state, filter.hits, filter.guides > 0
+            )
             store(predictions, step * lanes + i, value - residual)
         walk.learn(filter, step, wave)

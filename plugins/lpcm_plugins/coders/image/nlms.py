@@ -23,7 +23,7 @@ import numpy as np
 from lpcm_core.contracts import HOLE
 from lpcm_core.kit import limits
 from lpcm_core.kit.jit import f32, i32, inline
-from lpcm_core.kit.vectors import Vector, load, maximum, minimum, spread, store, viewed, where
+from lpcm_core.kit.vectors import Vector, clip, load, minimum, spread, store, viewed, where
 
 from ...networks.companding import ONE_BITS
 from .tokens import ABOVE, ADAPTIVE, BEFORE, GUIDE
@@ -108,14 +108,9 @@ def _gap(a: Vector, b: Vector) -> Vector:
 
 
 @inline
-def _clip(value: Vector, limit: Vector) -> Vector:
-    return minimum(maximum(value, -limit), limit)
-
-
-@inline
 def _tent(value: Vector, limit: Vector) -> Vector:
     """The value up to the limit, falling to 0 at twice the limit: a jump says nothing of the next slope."""
-    return 2 * _clip(value, limit) - _clip(value, 2 * limit)
+    return 2 * clip(value, limit) - clip(value, 2 * limit)
 
 
 @inline
@@ -138,7 +133,9 @@ def context_of(i: int, int_state: np.ndarray, hits: bool, coarseness: int) -> Ve
     """
     above = i - 1
     own = 5 * load(int_state, SIZE1 + i) + 2 * load(int_state, SIZE2 + i)
-    from_above = 3 * load(int_state, SIZE2 + above) + 2 * load(int_state, SIZE1 + above) + load(int_state, SIZE3 + above)
+    from_above = (
+        3 * load(int_state, SIZE2 + above) + 2 * load(int_state, SIZE1 + above) + load(int_state, SIZE3 + above)
+    )
     weighted = own + from_above + 19 * load(int_state, MEAN_SIZE + i)  # the weights add up to 32
     level = minimum(weighted >> 12, TOP_LEVEL) >> coarseness  # two levels for each doubling
 
@@ -163,9 +160,9 @@ def predict(i: int, int_state: np.ndarray, float_state: np.ndarray, reach: np.fl
     x0 = load(float_state, SLOPE1 + i)
     x1 = load(float_state, SLOPE2 + i)
     x2 = load(float_state, SLOPE3 + i)
-    x3 = _clip(load(float_state, SLOPE2 + above), 2 * limit)
-    x4 = _clip(load(float_state, SLOPE1 + above), 2 * limit)
-    x5 = _clip(load(float_state, SLOPE3 + above), 2 * limit)
+    x3 = clip(load(float_state, SLOPE2 + above), 2 * limit)
+    x4 = clip(load(float_state, SLOPE1 + above), 2 * limit)
+    x5 = clip(load(float_state, SLOPE3 + above), 2 * limit)
     x6 = _tent(_gap(up, load(int_state, VALUE1 + i)), limit)
     store(float_state, FEATURE3 + i, x3)
     store(float_state, FEATURE4 + i, x4)
@@ -224,11 +221,14 @@ def add_earlier(
     float_state: np.ndarray,
     hint_state: np.ndarray,
 ) -> None:
-    """An earlier plane has other units. It gives its two latest slopes, in its typical slope times our typical error."""
+    """An earlier plane has other units.
+
+    It gives its two latest slopes, in its typical slope times our typical error.
+    """
     has_slope = is_live & (load(int_state, HISTORY + i) & GAP == 0)
     mean_slope = load(hint_state, MEAN_SLOPE + i)
     typical = mean_slope + 0.25  # never 0
-    slope = _clip(where(has_slope, _gap(now, last), 0), 4 * typical)
+    slope = clip(where(has_slope, _gap(now, last), 0), 4 * typical)
     store(hint_state, MEAN_SLOPE + i, mean_slope + (abs(slope) + 0.001 - mean_slope) * (1 / 16))
     scaled = slope / typical * load(float_state, SCALE + i)
     _add_features(i, scaled, load(hint_state, FIRST + i), float_state, hint_state)
@@ -236,13 +236,19 @@ def add_earlier(
 
 @inline
 def prediction(i: int, int_state: np.ndarray, float_state: np.ndarray) -> Vector:
-    slope = np.rint(_clip(load(float_state, SUM + i), f32(2.0**30)))
+    slope = np.rint(clip(load(float_state, SUM + i), f32(2.0**30)))
     return load(int_state, VALUE1 + i) + slope.astype(np.int32)
 
 
 @inline
 def choose_anchors(
-    i: int, value: Vector, predicted: Vector, int_state: np.ndarray, float_state: np.ndarray, hits: bool, is_guided: bool
+    i: int,
+    value: Vector,
+    predicted: Vector,
+    int_state: np.ndarray,
+    float_state: np.ndarray,
+    hits: bool,
+    is_guided: bool,
 ) -> tuple[Vector, Vector]:
     """The encoder's anchors and residuals. Another must be much nearer than the prediction: naming it costs bits."""
     anchor, residual = spread(i32(ADAPTIVE)), value - predicted
@@ -262,7 +268,11 @@ def _nearer(
 ) -> tuple[Vector, Vector, Vector]:
     distance = abs(other_residual.astype(np.float32))
     is_nearer = distance < to_beat
-    return where(is_nearer, other_anchor, anchor), where(is_nearer, other_residual, residual), minimum(distance, to_beat)
+    return (
+        where(is_nearer, other_anchor, anchor),
+        where(is_nearer, other_residual, residual),
+        minimum(distance, to_beat),
+    )
 
 
 @inline
@@ -293,7 +303,7 @@ def learn(
     slope = _gap(value, left)
 
     # The weights.
-    error = _clip(slope - load(float_state, SUM + i), LARGEST_ERROR * scale)
+    error = clip(slope - load(float_state, SUM + i), LARGEST_ERROR * scale)
     gain = where(teaches, rate * error / load(float_state, ENERGY + i), 0)
     slope1, slope2 = load(float_state, SLOPE1 + i), load(float_state, SLOPE2 + i)
     _add(float_state, WEIGHT0 + i, gain * slope1)

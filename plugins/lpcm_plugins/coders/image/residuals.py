@@ -40,7 +40,7 @@ def to_symbols(plane: np.ndarray, context: Context, tuning: Tuning) -> Symbols:
     symbols = np.empty(plane.size + LANES, np.uint32)
     raw = np.empty(plane.size // 2 + 2, "<i8")
     if context.mask is None:
-        count, bits = _encode_list(plane, _classes(context), symbols, raw)
+        count, bits = _encode_list(plane, classes_of(context), symbols, raw)
     else:
         count, bits = _encode_wave(skewed(plane), walk_of(context, tuning), symbols, raw)
     return Symbols(symbols[:count], raw.view(np.uint8)[: (bits + 7) // 8].tobytes())
@@ -49,7 +49,7 @@ def to_symbols(plane: np.ndarray, context: Context, tuning: Tuning) -> Symbols:
 def from_tokens(source: Source, context: Context, tuning: Tuning) -> np.ndarray:
     if context.mask is None:
         plane = np.empty(context.shape, np.int32)
-        outcome = _decode_list(plane, _classes(context), source, *_batch())
+        outcome = _decode_list(plane, classes_of(context), source, *_batch())
     else:
         filter = walk_of(context, tuning)
         wave = np.empty(filter.live.shape, np.int32)
@@ -60,7 +60,7 @@ def from_tokens(source: Source, context: Context, tuning: Tuning) -> np.ndarray:
     return plane
 
 
-def _classes(context: Context) -> np.ndarray:
+def classes_of(context: Context) -> np.ndarray:
     return _NO_CLASSES if context.classes is None else np.ascontiguousarray(context.classes, np.uint8)
 
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lpcm_core.kit import limits
-from lpcm_core.kit.jit import i64, inline, u32
+from lpcm_core.kit.jit import i64, inline
 from lpcm_core.kit.vectors import LANES, Vector, count_of, lane_numbers, packed, store
 
 from ..rans.states import LOWEST_STATE, TOTAL, pop
-from .tokens import CONTEXTS, MEANINGS, TOKENS
+from .tokens import CONTEXTS, MEANINGS
 
 BATCH = limits.GRID_ROWS  # the most tokens taken at once
 _PADDING = bytes(4 * (BATCH + 2 * LANES))
@@ -34,7 +34,9 @@ class Source(NamedTuple):
 
 
 def rans_source(states: np.ndarray, words: bytes, slots: np.ndarray, entries: np.ndarray, raw: bytes) -> Source:
-    return Source(False, states, _padded(words, "<u2"), slots, entries, _padded(raw, "<i4"), len(words) // 2, 8 * len(raw))
+    return Source(
+        False, states, _padded(words, "<u2"), slots, entries, _padded(raw, "<i4"), len(words) // 2, 8 * len(raw)
+    )
 
 
 def grouped_source(sizes: np.ndarray, tokens: bytes, raw: bytes) -> Source:

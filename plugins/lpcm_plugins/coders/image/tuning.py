@@ -43,5 +43,9 @@ def _has_hits(plane: np.ndarray, mask: np.ndarray, context: Context) -> bool:
     guide = sample_of(context.guides[0].ravel()) if context.guides else 0
     errors = np.abs(sample_of(plane.ravel()) - np.where(guide == HOLE, 0, guide))
     errors = errors[sample_of(mask.ravel())]
-    hits, near_misses = np.count_nonzero(errors == 0), np.count_nonzero(errors == 1)
-    return bool(hits > max(HIT_SHARE * len(errors), HIT_SPIKE * near_misses))
+    return has_hits(len(errors), int(np.count_nonzero(errors == 0)), int(np.count_nonzero(errors == 1)))
+
+
+def has_hits(values: int, hits: int, near_misses: int) -> bool:
+    """From how many of some values equal their guide, and how many are off by 1."""
+    return bool(hits > max(HIT_SHARE * values, HIT_SPIKE * near_misses))

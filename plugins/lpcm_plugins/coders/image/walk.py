@@ -105,7 +105,9 @@ def learn(walk: Walk, step: int, values: np.ndarray) -> None:
     rate = f32(LAST_RATE + EXTRA_RATE / (SETTLING_STEPS + step))
     for i in range(0, lanes, LANES):
         value, predicted = load(values, step * lanes + i), nlms.prediction(i, int_state, float_state)
-        nlms.learn(i, value, predicted, is_live(walk, step, i), int_state, float_state, f32(walk.reach), rate, walk.hits)
+        nlms.learn(
+            i, value, predicted, is_live(walk, step, i), int_state, float_state, f32(walk.reach), rate, walk.hits
+        )
     for hint in range(len(walk.hints)):
         for i in range(0, lanes, LANES):
             nlms.learn_hint(i, float_state, walk.hint_states[hint])

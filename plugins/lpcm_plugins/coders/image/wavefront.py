@@ -9,16 +9,16 @@ Both ways move a square of LANES rows and LANES steps at a time, which is transp
 import numpy as np
 
 from lpcm_core.kit.jit import inline, kernel
-from lpcm_core.kit.vectors import LANES, Vector, lane_numbers, load, store, transposed, where
+from lpcm_core.kit.vectors import LANES, Vector, lane_numbers, load, spread, store, transposed, where
 
 LAG = 2
 TILE = 64  # steps that are moved together, so that both sides stay in the cache
 
 
-def wave_shape(shape: tuple[int, ...]) -> tuple[int, int]:
-    """(steps, lanes) for an image of (rows, columns)."""
+def wave_shape(shape: tuple[int, ...], vector: int = LANES) -> tuple[int, int]:
+    """(steps, lanes) for an image of (rows, columns), in vectors of so many lanes."""
     rows, columns = shape
-    return columns + LAG * (rows - 1), rows + -rows % LANES
+    return columns + LAG * (rows - 1), rows + -rows % vector
 
 
 def skewed(plane: np.ndarray, outside: int = 0, wave: np.ndarray | None = None) -> np.ndarray:
@@ -32,7 +32,7 @@ def skewed(plane: np.ndarray, outside: int = 0, wave: np.ndarray | None = None) 
 def unskewed(wave: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A wave of 32-bit numbers as a plane."""
     plane = np.empty(shape, wave.dtype)
-    _unskew(wave.view(np.int32), plane.view(np.int32))
+    unskew(wave.view(np.int32), 0, plane.view(np.int32))
     return plane
 
 
@@ -44,14 +44,25 @@ def _is_inside(plane: np.ndarray, row: int, step: int) -> bool:
 
 
 @inline
+def _is_outside(plane: np.ndarray, row: int, step: int) -> bool:
+    """Whether the square has no cell."""
+    return row >= len(plane) or step + LANES <= LAG * row or step >= plane.shape[1] + LAG * (row + LANES)
+
+
+@inline
 def _line_start(plane: np.ndarray, row: int, step: int) -> int:
     """The flat cell of a row at a step. An idle lane repeats the last row."""
     return min(row, len(plane) - 1) * (plane.shape[1] - LAG) + step
 
 
 @inline
+def _numbers(array: np.ndarray, at: int) -> Vector:
+    return load(array, at).astype(np.int32)
+
+
+@inline
 def _line(plane: np.ndarray, row: int, step: int) -> Vector:
-    return load(plane, _line_start(plane, row, step)).astype(np.int32)
+    return _numbers(plane, _line_start(plane, row, step))
 
 
 @kernel
@@ -63,6 +74,10 @@ def _skew(plane: np.ndarray, outside: int, wave: np.ndarray) -> None:
         for row in range(0, lanes, LANES):
             is_row = lane_numbers() + row < rows
             for step in range(tile, min(tile + TILE, steps), LANES):
+                if _is_outside(plane, row, step):
+                    for at in range(step, min(step + LANES, steps)):
+                        store(wave, at * lanes + row, spread(outside))
+                    continue
                 if not _is_inside(plane, row, step):
                     for lane in range(row, row + LANES):
                         for at in range(step, min(step + LANES, steps)):
@@ -80,24 +95,24 @@ def _skew(plane: np.ndarray, outside: int, wave: np.ndarray) -> None:
 
 
 @kernel
-def _unskew(wave: np.ndarray, plane: np.ndarray) -> None:
-    """plane[row, column] = wave[column + LAG * row, row]."""
+def unskew(wave: np.ndarray, base: int, plane: np.ndarray) -> None:
+    """plane[row, column] = base + wave[column + LAG * row, row], for an int32 plane."""
     rows, columns = plane.shape
     steps, lanes = wave.shape
     for tile in range(0, steps, TILE):
-        for row in range(0, lanes, LANES):
+        for row in range(0, rows, LANES):
             for step in range(tile, min(tile + TILE, steps), LANES):
                 if not _is_inside(plane, row, step):
                     for lane in range(row, min(row + LANES, rows)):
                         for column in range(max(step - LAG * lane, 0), min(step + LANES - LAG * lane, columns)):
-                            plane[lane, column] = wave[column + LAG * lane, lane]
+                            plane[lane, column] = base + wave[column + LAG * lane, lane]
                     continue
                 at = step * lanes + row
                 square = transposed((
-                    load(wave, at), load(wave, at + lanes),
-                    load(wave, at + 2 * lanes), load(wave, at + 3 * lanes),
-                    load(wave, at + 4 * lanes), load(wave, at + 5 * lanes),
-                    load(wave, at + 6 * lanes), load(wave, at + 7 * lanes),
+                    _numbers(wave, at), _numbers(wave, at + lanes),
+                    _numbers(wave, at + 2 * lanes), _numbers(wave, at + 3 * lanes),
+                    _numbers(wave, at + 4 * lanes), _numbers(wave, at + 5 * lanes),
+                    _numbers(wave, at + 6 * lanes), _numbers(wave, at + 7 * lanes),
                 ))  # fmt: skip
                 for lower in range(LANES - 1, -1, -1):  # upwards, so that the last row overwrites the idle lanes
-                    store(plane, _line_start(plane, row + lower, step), square[lower])
+                    store(plane, _line_start(plane, row + lower, step), square[lower] + base)

@@ -18,8 +18,8 @@ from ...networks.products import FEWEST_COLUMNS
 from ...networks.runtime import Dense, run_dense
 from ..image import nlms, walk
 from ..image.nlms import JUMPED_FROM, MEAN_SIZE, PREDICTED, SCALE, SIZE1, SIZE_SHIFT, VALUE1
-from ..image.walk import Walk, walk_of
 from ..image.tuning import Tuning, tuning_for
+from ..image.walk import Walk, walk_of
 from ..image.wavefront import LAG, skewed, wave_shape
 from . import mixture
 from .mixture import OUTPUTS_A_BELL, Alphabet
@@ -135,7 +135,9 @@ def _end(filter: Walk, step: int, wave: np.ndarray, state: _Pass) -> None:
 
 
 @kernel
-def _encode(wave: np.ndarray, alphabet: Alphabet, filter: Walk, network: Dense, state: _Pass, spans: np.ndarray) -> None:
+def _encode(
+    wave: np.ndarray, alphabet: Alphabet, filter: Walk, network: Dense, state: _Pass, spans: np.ndarray
+) -> None:
     """Fill `spans` for a wave of values."""
     ranks = state.work[0]
     for step in range(len(wave)):
@@ -152,7 +154,13 @@ def _encode(wave: np.ndarray, alphabet: Alphabet, filter: Walk, network: Dense, 
 
 @kernel
 def _decode(
-    wave: np.ndarray, alphabet: Alphabet, filter: Walk, network: Dense, state: _Pass, states: np.ndarray, data: np.ndarray
+    wave: np.ndarray,
+    alphabet: Alphabet,
+    filter: Walk,
+    network: Dense,
+    state: _Pass,
+    states: np.ndarray,
+    data: np.ndarray,
 ) -> int:
     """Fill a wave with its values. Returns the bytes read, which are more than there are if they ran out."""
     ranks = state.work[mixture.RANKS]

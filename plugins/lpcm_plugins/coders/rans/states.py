@@ -13,6 +13,7 @@ from lpcm_core.kit.jit import i64, inline, u32
 PRECISION = 12
 TOTAL = 1 << PRECISION
 LOWEST_STATE = 1 << 16
+STATE, WORD = np.dtype("<u4"), np.dtype("<u2")  # as they are stored
 
 # With these, a product and a shift divide exactly every state that a frequency can meet.
 RECIPROCAL_BITS = 44

@@ -5,6 +5,7 @@ steps, so its points lie on a lattice on each cone. The model holds the cones, t
 driver lists the lasers, and how the driver rounded as it made coordinates.
 """
 
+import functools
 from dataclasses import dataclass, field, replace
 from enum import IntFlag
 
@@ -20,6 +21,7 @@ RADIAL, HEIGHT, SIDE = 2, 3, 4  # where the ray starts, in metres: along its azi
 PHASE = 5  # added to the firing's azimuth, in azimuth steps
 OFFSET = 6  # added to the range, in range units
 CONSTANTS = 7
+STAGGER = CONSTANTS  # follows them in `Calibration.by_laser`
 
 # The bits of `Calibration.axes`.
 QUARTER_TURN, HALF_TURN = 1, 2  # together, the angle from the x axis to azimuth 0
@@ -81,6 +83,14 @@ class Calibration:
     def quarter_turns(self) -> int:
         """From the x axis to azimuth 0."""
         return self.axes & (QUARTER_TURN | HALF_TURN)
+
+    @functools.cached_property
+    def by_laser(self) -> np.ndarray:
+        """(rows, 8) float64: each laser's constants and its stagger, which fill one vector."""
+        table = np.zeros((self.rows, CONSTANTS + 1))
+        table[:, :CONSTANTS] = self.lasers.T
+        table[: len(self.staggers), STAGGER] = self.staggers  # the fit finds them last
+        return table
 
     def with_constant(self, constant: int, values: np.ndarray | float) -> Calibration:
         """With other values of one of the lasers' constants."""

@@ -5,35 +5,39 @@ in the driver's places, so that most points come out exact to the last bit. The 
 order. Encoder and decoder both cast, so the encoder knows what is left to correct.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from lpcm_core.kit.jit import inline, kernel
+from lpcm_core.kit.jit import inline, kernel, u32
+from lpcm_core.kit.moving import store_points
+from lpcm_core.kit.vectors import (
+    LANES,
+    Vector,
+    load,
+    spread,
+    store,
+    where,
+)
 
-from ...trigonometry import sincos
+from .blocks import BLOCK, Block, constant, new_block, set_rows
 from .calibration import (
-    CLOCKWISE,
     COS,
-    HALF_TURN,
     HEIGHT,
     OFFSET,
     PHASE,
-    QUARTER_TURN,
     RADIAL,
     SIDE,
     SIN,
+    STAGGER,
     Calibration,
     Float32Rounding,
 )
+from .headings import NO_TABLE, Turn, find_headings, single
 
 # The flags as plain integers, for the kernels.
 RANGE = int(Float32Rounding.RANGE)
-DEGREES = int(Float32Rounding.DEGREES)
-RADIANS = int(Float32Rounding.RADIANS)
-SINES = int(Float32Rounding.SINES)
 HORIZONTAL = int(Float32Rounding.HORIZONTAL)
 PRODUCTS = int(Float32Rounding.PRODUCTS)
 DIRECTION_FIRST = int(Float32Rounding.DIRECTION_FIRST)
@@ -67,14 +71,10 @@ class _Constants(NamedTuple):
     lateral_step_m: float
     vertical_step_m: float
     range_unit: float
-    azimuth_steps: float
-    degrees: float
-    rounding: int
-    axes: int
 
 
 class _Planes(NamedTuple):
-    """Each is (layers * rows, columns), or one row of that. Deviations that are all zero have a single row."""
+    """Each is flat. A mask that is all set, and deviations that are all zero, are empty."""
 
     mask: np.ndarray
     ranges: np.ndarray
@@ -83,121 +83,186 @@ class _Planes(NamedTuple):
     vertical_deviations: np.ndarray
 
 
-def cast(model: Calibration, cells: Cells, ranges: np.ndarray) -> np.ndarray:
-    """Every cell's point, as (3, layers * rows * columns) metres in the sensor's frame.
+class _Room(NamedTuple):
+    """What is fetched for a block's points, one by one, before vectors of them are cast."""
 
-    A cell outside the mask gets zeros with the signs of its ray.
+    headings: np.ndarray  # (2, BLOCK): x and y
+    values: np.ndarray  # (6, BLOCK) int32: their values in the planes, and their rows
+
+
+HAS_RANGE, RANGES, AZIMUTH, LATERAL, VERTICAL, ROWS = range(6)
+
+
+_ALL_SET, _ZEROS = np.empty(0, bool), np.empty(0, np.int32)
+
+
+def cast(
+    model: Calibration,
+    integers: Cells,
+    ranges: np.ndarray,
+    cells: np.ndarray,
+    all_have_ranges: bool = False,
+    table: np.ndarray = NO_TABLE,
+) -> np.ndarray:
+    """The points of some flat int32 cells, as (3, N) metres in the sensor's frame.
+
+    A cell outside the mask gets zeros with the signs of its ray. `all_have_ranges` promises that there is none. `table`
+    is that of `heading_table`, for cells with no azimuth deviations.
     """
-    columns = len(cells.firings)
-    zeros = np.zeros(columns, np.int32)
-    given = (cells.mask, ranges, cells.azimuth_deviations, cells.lateral_deviations, cells.vertical_deviations)
-    planes = _Planes(*((zeros if plane is None else plane).reshape(-1, columns) for plane in given))
-    constants = _Constants(  # always of the same types, so that the kernel is compiled once
-        stride=float(cells.stride),
-        centre=float(cells.centre),
-        lateral_step_m=float(cells.lateral_step_m),
-        vertical_step_m=float(cells.vertical_step_m),
-        range_unit=float(model.range_unit),
-        azimuth_steps=float(model.azimuth_steps),
-        degrees=float(model.degrees),
-        rounding=int(model.float32_rounding),
-        axes=int(model.axes),
+    deviations = (integers.azimuth_deviations, integers.lateral_deviations, integers.vertical_deviations)
+    planes = _Planes(
+        _ALL_SET if all_have_ranges else integers.mask.ravel(),
+        ranges.ravel(),
+        *(_ZEROS if plane is None else plane.ravel() for plane in deviations),
     )
-    firings_twice = np.tile(cells.firings.astype(np.float64), 2)
-    first_firings = -model.staggers % columns
-    xyz = np.empty((3, *planes.mask.shape))
-    _cast_rows(model.lasers.T.copy(), constants, firings_twice, first_firings, planes, xyz)
-    return xyz.reshape(3, -1)
+    constants = _Constants(  # always of the same types, so that the kernel is compiled once
+        stride=float(integers.stride),
+        centre=float(integers.centre),
+        lateral_step_m=float(integers.lateral_step_m),
+        vertical_step_m=float(integers.vertical_step_m),
+        range_unit=float(model.range_unit),
+    )
+    xyz = np.empty((3, len(cells)))
+    firings = integers.firings % np.int32(model.azimuth_steps) if table.size else integers.firings
+    rays = np.empty((integers.mask.size // len(firings), len(firings)), np.uint32)
+    _number_rays(firings if table.size else np.arange(len(firings), dtype=np.int32), model.by_laser, rays)
+    room = _Room(np.zeros((2, BLOCK)), np.zeros((len(planes) + 1, BLOCK), np.int32))
+    _cast(
+        new_block(model, np.float64), constants, Turn.of(model), table, firings, rays.ravel(), planes, cells, room, xyz
+    )
+    return xyz
+
+
+@inline
+def _row_shift(by_laser: np.ndarray) -> int:
+    """A grid with more columns than fit 22 bits has at most 4 rows."""
+    return 22 if len(by_laser) > 4 else 30
 
 
 @kernel
-def _cast_rows(
-    lasers: np.ndarray,
+def _number_rays(by_firing: np.ndarray, by_laser: np.ndarray, rays: np.ndarray) -> None:
+    """Give each of the (layers * rows, columns) cells its row, above the bits of a number of its firing."""
+    columns = len(by_firing)
+    for line in range(len(rays)):
+        row = line % len(by_laser)
+        high_bits = row << _row_shift(by_laser)
+        stagger = int(by_laser[row, STAGGER]) % columns
+        own, wrapped = rays[line, stagger:], by_firing[columns - stagger :]
+        for i in range(len(own)):
+            own[i] = high_bits | by_firing[i]
+        for i in range(len(wrapped)):
+            rays[line, i] = high_bits | wrapped[i]
+
+
+@kernel
+def _cast(
+    block: Block,
     constants: _Constants,
-    firings_twice: np.ndarray,
-    first_firings: np.ndarray,
+    turn: Turn,
+    table: np.ndarray,
+    firings: np.ndarray,
+    rays: np.ndarray,
     planes: _Planes,
+    cells: np.ndarray,
+    room: _Room,
     xyz: np.ndarray,
 ) -> None:
-    """Fill the (3, layers * rows, columns) `xyz`. `lasers` is (rows, CONSTANTS).
-
-    `first_firings` is the firing in each row's column 0. `firings_twice` is the firings' azimuths twice over, so that
-    each staggered row finds its own in one slice.
-    """
-    mask, ranges, azimuth, lateral, vertical = planes
-    for i in range(len(mask)):
-        row = i % len(lasers)
-        line = _Planes(
-            mask[i], ranges[i], azimuth[i % len(azimuth)], lateral[i % len(lateral)], vertical[i % len(vertical)]
-        )
-        firings = firings_twice[first_firings[row] :]
-        _cast_row(lasers[row], constants, firings, line, xyz[0, i], xyz[1, i], xyz[2, i])
+    """Fill the (3, N) `xyz`. With a table, the number in each of the `rays` is an azimuth, and otherwise a firing."""
+    is_plain = not (turn.rounding or len(planes.lateral_deviations) or len(planes.vertical_deviations))
+    for start in range(0, len(cells), BLOCK):
+        own = cells[start : start + BLOCK]
+        _pick(planes.mask, own, room.values[HAS_RANGE])
+        _pick(planes.ranges, own, room.values[RANGES])
+        _pick(planes.lateral_deviations, own, room.values[LATERAL])
+        _pick(planes.vertical_deviations, own, room.values[VERTICAL])
+        if table.size:
+            _look_up_headings(block, table, rays, own, room)
+        else:
+            _pick(planes.azimuth_deviations, own, room.values[AZIMUTH])
+            _find_azimuths(block, firings, rays, own, room)
+            find_headings(room.headings[0, : len(own)], room.headings[1, : len(own)], turn)
+        for i in range(0, len(own), LANES):
+            if is_plain:  # the same, which the compiler frees of all that rounds or deviates
+                store_points(xyz, start + i, _point(block, room, i, constants, 0, False, len(planes.mask) > 0))
+            else:
+                store_points(
+                    xyz, start + i, _point(block, room, i, constants, turn.rounding, True, len(planes.mask) > 0)
+                )
 
 
 @inline
-def _single(value: float, rounded: int) -> float:
-    """`value`, rounded to float32 if the flag is not 0."""
-    return np.float64(np.float32(value)) if rounded else value
+def _pick(plane: np.ndarray, cells: np.ndarray, values: np.ndarray) -> None:
+    """Unless the flat plane is empty, fetch its values at some cells."""
+    for i in range(len(cells) if len(plane) else 0):
+        values[i] = plane[u32(cells[i])]
 
 
 @inline
-def _heading(steps: float, constants: _Constants) -> tuple[float, float]:
-    """The x and y of the level unit vector at an azimuth in steps."""
-    rounding, axes = constants.rounding, constants.axes
-    steps -= constants.azimuth_steps * np.floor(steps / constants.azimuth_steps)
-    degrees = _single(steps * constants.degrees, rounding & DEGREES)
-    radians = _single(degrees * (math.pi / 180), rounding & RADIANS)
-    y, x = sincos(radians)
-    y = _single(-y if axes & CLOCKWISE else y, rounding & SINES)
-    x = _single(x, rounding & SINES)
-    x, y = (-y, x) if axes & QUARTER_TURN else (x, y)
-    x, y = (-x, -y) if axes & HALF_TURN else (x, y)
-    return x, y
+def _look_up_headings(block: Block, table: np.ndarray, rays: np.ndarray, cells: np.ndarray, room: _Room) -> None:
+    rows, xs, ys = room.values[ROWS], room.headings[0], room.headings[1]
+    shift = _row_shift(block.by_laser)
+    for i in range(len(cells)):
+        ray = rays[u32(cells[i])]
+        row, azimuth = u32(ray >> shift), u32(ray & (1 << shift) - 1)
+        rows[i], xs[i], ys[i] = row, table[row, azimuth, 0], table[row, azimuth, 1]
+    for i in range(0, len(cells), LANES):
+        set_rows(block, i, load(rows, i))
+
+
+@inline
+def _find_azimuths(block: Block, firings: np.ndarray, rays: np.ndarray, cells: np.ndarray, room: _Room) -> None:
+    """In steps, where the headings' x will be."""
+    rows, steps = room.values[ROWS], room.headings[0]
+    shift = _row_shift(block.by_laser)
+    for i in range(len(cells)):
+        ray = rays[u32(cells[i])]
+        rows[i], steps[i] = ray >> shift, firings[u32(ray & (1 << shift) - 1)]
+    for i in range(0, len(cells), LANES):
+        set_rows(block, i, load(rows, i))
+        store(steps, i, (load(steps, i) + _value(room, AZIMUTH, i)) + constant(block, PHASE, i))
+
+
+@inline
+def _value(room: _Room, index: int, place: int) -> Vector:
+    return load(room.values, index * BLOCK + place).astype(np.float64)
 
 
 @inline
 def _along_ray(
-    range_m: float, cos: float, sin: float, heading_x: float, heading_y: float, rounding: int
-) -> tuple[float, float, float]:
+    range_m: Vector, cos: Vector, sin: Vector, heading_x: Vector, heading_y: Vector, rounding: int
+) -> tuple[Vector, Vector, Vector]:
     """The vector in metres from a ray's start to its point. `cos` and `sin` are those of its elevation."""
-    direction_first = rounding & DIRECTION_FIRST
-    length = range_m if direction_first else _single(range_m * cos, rounding & HORIZONTAL)
-    x = _single(cos * heading_x, rounding & DIRECTION) if direction_first else heading_x
-    y = _single(cos * heading_y, rounding & DIRECTION) if direction_first else heading_y
+    if rounding & DIRECTION_FIRST:
+        x = range_m * single(cos * heading_x, rounding & DIRECTION)
+        y = range_m * single(cos * heading_y, rounding & DIRECTION)
+    else:
+        length = single(range_m * cos, rounding & HORIZONTAL)
+        x, y = length * heading_x, length * heading_y
     rounded = rounding & PRODUCTS
-    return _single(length * x, rounded), _single(length * y, rounded), _single(range_m * sin, rounded)
+    return single(x, rounded), single(y, rounded), single(range_m * sin, rounded)
 
 
-@kernel
-def _cast_row(
-    laser: np.ndarray,
-    constants: _Constants,
-    firings: np.ndarray,
-    line: _Planes,
-    x: np.ndarray,
-    y: np.ndarray,
-    z: np.ndarray,
-) -> None:
-    """Fill one row's (columns,) `x`, `y` and `z`, in metres. `firings` has each column's azimuth in steps."""
-    mask, ranges, azimuth_deviations, lateral_deviations, vertical_deviations = line
-    rounding = constants.rounding
-    cos, sin = laser[COS], laser[SIN]
-    radial, height, side = laser[RADIAL], laser[HEIGHT], laser[SIDE]
-    phase, offset = laser[PHASE], laser[OFFSET] + constants.centre
-    for j in range(len(x)):
-        range_m = _single((ranges[j] * constants.stride + offset) * constants.range_unit, rounding & RANGE)
-        heading_x, heading_y = _heading((firings[j] + azimuth_deviations[j]) + phase, constants)
-        along_x, along_y, along_z = _along_ray(range_m, cos, sin, heading_x, heading_y, rounding)
+@inline
+def _point(
+    block: Block, room: _Room, place: int, constants: _Constants, rounding: int, deviates: bool, is_masked: bool
+) -> tuple[Vector, Vector, Vector]:
+    """The x, y and z of a vector of a block's places, in metres."""
+    heading_x, heading_y = load(room.headings, place), load(room.headings, BLOCK + place)
+    cos, sin = constant(block, COS, place), constant(block, SIN, place)
+    offset = constant(block, OFFSET, place) + constants.centre
+    range_m = single((_value(room, RANGES, place) * constants.stride + offset) * constants.range_unit, rounding & RANGE)
+    along_x, along_y, along_z = _along_ray(range_m, cos, sin, heading_x, heading_y, rounding)
 
-        # The ray's start, shifted by the deviations.
-        vertical_m = vertical_deviations[j] * constants.vertical_step_m
-        outward = radial - vertical_m * sin
-        leftward = side + lateral_deviations[j] * constants.lateral_step_m
-        start_x = _single(outward * heading_x - leftward * heading_y, rounding & OFFSETS)
-        start_y = _single(outward * heading_y + leftward * heading_x, rounding & OFFSETS)
-        start_z = height + vertical_m * cos
+    # The ray's start, shifted by the deviations. Shifting by 0 still changes the sign of a zero.
+    vertical_m = _value(room, VERTICAL, place) * constants.vertical_step_m if deviates else spread(0.0)
+    lateral_m = _value(room, LATERAL, place) * constants.lateral_step_m if deviates else spread(0.0)
+    outward = constant(block, RADIAL, place) - vertical_m * sin
+    leftward = constant(block, SIDE, place) + lateral_m
+    x = along_x + single(outward * heading_x - leftward * heading_y, rounding & OFFSETS)
+    y = along_y + single(outward * heading_y + leftward * heading_x, rounding & OFFSETS)
+    z = along_z + (constant(block, HEIGHT, place) + vertical_m * cos)
 
-        point_x, point_y, point_z = along_x + start_x, along_y + start_y, along_z + start_z
-        x[j] = point_x if mask[j] else 0 * heading_x
-        y[j] = point_y if mask[j] else 0 * heading_y
-        z[j] = point_z if mask[j] else 0 * sin
+    if not is_masked:
+        return x, y, z
+    has_range = load(room.values, HAS_RANGE * BLOCK + place) != 0
+    return where(has_range, x, 0 * heading_x), where(has_range, y, 0 * heading_y), where(has_range, z, 0 * sin)

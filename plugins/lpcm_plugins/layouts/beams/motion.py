@@ -10,12 +10,14 @@ rotation vector in radians, then a translation in metres. Points are (3, N) floa
 import math
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from lpcm_core.errors import require
 from lpcm_core.kit.jit import inline, kernel
-from lpcm_core.kit.moving import posed
+from lpcm_core.kit.moving import load_points, posed, store_points
+from lpcm_core.kit.vectors import LANES, WIDE_LANES, Vector, bits_of, load_tail, load_wide, store_tail
 from lpcm_core.kit.wire import Cursor, Packer
 
 from ...trigonometry import atan2
@@ -23,6 +25,7 @@ from ...trigonometry import atan2
 RATE, START = 0, 1  # the rows of `Motion.terms`
 POSE_TERMS = 6
 LARGEST_TERM = 1e3  # the format's limit
+BLOCK = 512  # points that stay in the cache
 DESKEW_ROUNDS = 3  # of fixed-point iteration, where a point's time depends on where it was measured
 
 
@@ -53,23 +56,21 @@ class Motion:
         """With a flat change added to its terms."""
         return Motion(self.time_source, self.terms + change.reshape(2, POSE_TERMS))
 
-    def applied(self, xyz: np.ndarray, sweep_times: np.ndarray, forwards: bool = True) -> np.ndarray:
-        """The points after the pose at each one's time, or if not `forwards` after its inverse."""
+    def applied(self, xyz: np.ndarray, sweep_times: np.ndarray) -> np.ndarray:
+        """The points after the pose at each one's time."""
         moved = np.empty_like(xyz)
-        _move(xyz, sweep_times, self.terms, forwards, moved)
+        _move(xyz, sweep_times, self.terms, moved)
         return moved
 
-    def deskew(self, xyz: np.ndarray, sweep_times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The points as they were measured, and their sweep times.
+    def deskew(self, xyz: np.ndarray, sweep_times: np.ndarray, type: Any = np.float64) -> tuple[np.ndarray, np.ndarray]:
+        """The points as they were measured, and their sweep times, computed in floats of some type.
 
         By POINT_AZIMUTH the times follow from the measured points. Those given are then only a first guess, which
         picks the side of the seam where the sweep's end meets its start.
         """
-        measured = self.applied(xyz, sweep_times, forwards=False)
-        if self.time_source == TimeSource.POINT_AZIMUTH:
-            for _ in range(DESKEW_ROUNDS):
-                sweep_times = azimuth_turns(measured, near=sweep_times)
-                measured = self.applied(xyz, sweep_times, forwards=False)
+        rounds = DESKEW_ROUNDS if self.time_source == TimeSource.POINT_AZIMUTH else 0
+        measured, sweep_times = np.empty(xyz.shape, type), sweep_times.astype(type, copy=bool(rounds))
+        _deskew(xyz, sweep_times, self.terms.astype(type), rounds, measured)
         return measured, sweep_times
 
     def pack(self, packer: Packer) -> None:
@@ -96,10 +97,10 @@ def firing_sweep_times(time_source: TimeSource, firings: np.ndarray, azimuth_ste
     return np.abs(firings.astype(np.int64) - firings[0]) / azimuth_steps
 
 
-def azimuth_turns(xyz: np.ndarray, near: np.ndarray | None = None) -> np.ndarray:
-    """Each point's angle from x towards y, in turns: from -1/2 to 1/2, or within half a turn of its `near`."""
-    turns = np.empty(xyz.shape[1])
-    _azimuth_turns(xyz, np.empty(0) if near is None else near, turns)
+def azimuth_turns(xyz: np.ndarray, type: Any = np.float64) -> np.ndarray:
+    """Each point's angle from x towards y, in turns from -1/2 to 1/2, computed in floats of some type."""
+    turns = np.empty(xyz.shape[1], type)
+    _azimuth_turns(np.ascontiguousarray(xyz), turns)
     return turns
 
 
@@ -110,53 +111,90 @@ def unmounted(xyz: np.ndarray, mount: np.ndarray | None) -> np.ndarray:
     inverse_rotation = mount[:, :3].T
     inverse_translation = -(inverse_rotation * mount[:, 3]).sum(axis=1)
     moved = posed(xyz, np.column_stack([inverse_rotation, inverse_translation]))
-    no_returns = np.flatnonzero((xyz[0] == 0) & (xyz[1] == 0) & (xyz[2] == 0))
-    moved[:, no_returns] = 0
+    _keep_zeros(np.ascontiguousarray(xyz), moved)
     return moved
 
 
 @kernel
-def _azimuth_turns(xyz: np.ndarray, near: np.ndarray, turns: np.ndarray) -> None:
-    """Fill the (N,) `turns` from the (3, N) `xyz`. `near` is (N,) turns, or empty."""
-    x, y = xyz[0], xyz[1]
-    for i in range(len(turns)):
-        turns[i] = atan2(y[i], x[i]) * (0.5 / math.pi)
-    for i in range(len(near)):
-        turns[i] += np.rint(near[i] - turns[i])
+def _keep_zeros(xyz: np.ndarray, moved: np.ndarray) -> None:
+    """Put each of the (3, N) `moved` points back that was (0, 0, 0)."""
+    x, y, z = xyz[0], xyz[1], xyz[2]
+    for i in range(0, len(x), LANES):
+        if bits_of(load_tail(x, i) == 0):
+            for point in range(i, min(i + LANES, len(x))):
+                if x[point] == 0 and y[point] == 0 and z[point] == 0:
+                    moved[:, point] = 0
 
 
 @inline
-def _rotated(x: float, y: float, z: float, a: float, b: float, c: float, forwards: bool) -> tuple[float, float, float]:
-    """Rodrigues' formula for the point (x, y, z) and the rotation vector (a, b, c), or if not `forwards` its opposite.
+def _turns(x: Vector, y: Vector) -> Vector:
+    return atan2(y, x) * (0.5 / math.pi)
+
+
+@kernel
+def _azimuth_turns(xyz: np.ndarray, turns: np.ndarray) -> None:
+    """Fill the (N,) `turns` from the (3, N) `xyz`."""
+    x, y = xyz[0], xyz[1]
+    for i in range(0, len(turns), WIDE_LANES):
+        store_tail(turns, i, _turns(load_wide(x, i).astype(turns.dtype), load_wide(y, i).astype(turns.dtype)))
+
+
+type Triple = tuple[Vector, Vector, Vector]
+
+
+@inline
+def _terms_at(terms: np.ndarray, first: int, t: Vector) -> Triple:
+    """Three terms of the pose at some times."""
+    rate, start = terms[RATE], terms[START]
+    return (
+        start[first] + t * rate[first],
+        start[first + 1] + t * rate[first + 1],
+        start[first + 2] + t * rate[first + 2],
+    )
+
+
+@inline
+def _rotated(point: Triple, rotation: Triple, forwards: bool) -> Triple:
+    """Rodrigues' formula for a rotation vector, or if not `forwards` its opposite.
 
     Its two factors are Taylor series in the squared angle, which give the same bits on every machine.
     """
+    (x, y, z), (a, b, c) = point, rotation
     u = a * a + b * b + c * c
     sine_factor = 1 + u * (-1 / 6 + u * (1 / 120 + u * (-1 / 5040)))  # sin(angle) / angle
     cosine_factor = 1 / 2 + u * (-1 / 24 + u * (1 / 720 + u * (-1 / 40320)))  # (1 - cos(angle)) / angle^2
     sine_factor = sine_factor if forwards else -sine_factor
     cross_x, cross_y, cross_z = b * z - c * y, c * x - a * z, a * y - b * x
-    x += sine_factor * cross_x + cosine_factor * (b * cross_z - c * cross_y)
-    y += sine_factor * cross_y + cosine_factor * (c * cross_x - a * cross_z)
-    z += sine_factor * cross_z + cosine_factor * (a * cross_y - b * cross_x)
-    return x, y, z
+    return (
+        x + (sine_factor * cross_x + cosine_factor * (b * cross_z - c * cross_y)),
+        y + (sine_factor * cross_y + cosine_factor * (c * cross_x - a * cross_z)),
+        z + (sine_factor * cross_z + cosine_factor * (a * cross_y - b * cross_x)),
+    )
 
 
 @kernel
-def _move(xyz: np.ndarray, sweep_times: np.ndarray, terms: np.ndarray, forwards: bool, moved: np.ndarray) -> None:
-    """Apply or undo, for each of the (3, N) `xyz`, the pose that the (2, 6) `terms` give at its sweep time."""
-    # The terms are read before the loop, since for all the compiler knows a store to `moved` could change them.
-    rate, start = terms[RATE], terms[START]
-    rate_a, rate_b, rate_c = rate[0], rate[1], rate[2]
-    rate_x, rate_y, rate_z = rate[3], rate[4], rate[5]
-    start_a, start_b, start_c = start[0], start[1], start[2]
-    start_x, start_y, start_z = start[3], start[4], start[5]
-    xs, ys, zs = xyz[0], xyz[1], xyz[2]
-    new_xs, new_ys, new_zs = moved[0], moved[1], moved[2]
-    for i in range(len(sweep_times)):
-        t = sweep_times[i]
-        a, b, c = start_a + t * rate_a, start_b + t * rate_b, start_c + t * rate_c
-        dx, dy, dz = start_x + t * rate_x, start_y + t * rate_y, start_z + t * rate_z
-        x, y, z = (xs[i], ys[i], zs[i]) if forwards else (xs[i] - dx, ys[i] - dy, zs[i] - dz)
-        x, y, z = _rotated(x, y, z, a, b, c, forwards)
-        new_xs[i], new_ys[i], new_zs[i] = (x + dx, y + dy, z + dz) if forwards else (x, y, z)
+def _move(xyz: np.ndarray, sweep_times: np.ndarray, terms: np.ndarray, moved: np.ndarray) -> None:
+    """Apply to each of the (3, N) `xyz` the pose that the (2, 6) `terms` give at its sweep time."""
+    for i in range(0, len(sweep_times), LANES):
+        t = load_tail(sweep_times, i)
+        x, y, z = _rotated(load_points(xyz, i, moved), _terms_at(terms, 0, t), True)
+        dx, dy, dz = _terms_at(terms, 3, t)
+        store_points(moved, i, (x + dx, y + dy, z + dz))
+
+
+@kernel
+def _deskew(xyz: np.ndarray, sweep_times: np.ndarray, terms: np.ndarray, rounds: int, measured: np.ndarray) -> None:
+    """Undo that pose. In each of so many `rounds` the times become the azimuths that were found, and it is done again.
+
+    A round goes over a block of points before the next starts, since it is one long chain for each vector.
+    """
+    for start in range(0, len(sweep_times), BLOCK):
+        stop = min(start + BLOCK, len(sweep_times))
+        for round in range(rounds + 1):
+            for i in range(start, stop if round else start, WIDE_LANES):
+                turns = _turns(load_wide(measured[0], i), load_wide(measured[1], i))
+                store_tail(sweep_times, i, turns + np.rint(load_wide(sweep_times, i) - turns))
+            for i in range(start, stop, LANES):
+                t = load_tail(sweep_times, i)
+                (x, y, z), (dx, dy, dz) = load_points(xyz, i, measured), _terms_at(terms, 3, t)
+                store_points(measured, i, _rotated((x - dx, y - dy, z - dz), _terms_at(terms, 0, t), False))

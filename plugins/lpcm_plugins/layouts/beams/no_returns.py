@@ -11,6 +11,7 @@ import numpy as np
 
 from lpcm_core.contracts import PlaneSource, Role
 from lpcm_core.kit.jit import kernel
+from lpcm_core.kit.vectors import LANES, bits_of, gather, load_tail, store_tail, viewed, where
 
 OCTANTS = 8  # numbered 1 for a negative x, plus 2 for a negative y, plus 4 for a negative z
 SIGN_BITS = 3 * OCTANTS  # bit 3 * octant + axis is set where that coordinate is negative
@@ -28,25 +29,23 @@ def read_signs(planes: PlaneSource) -> int:
 
 
 def fill_no_returns(
-    xyz: np.ndarray, measured: np.ndarray, has_range: np.ndarray, fill: NoReturnFill, signs: int
+    xyz: np.ndarray, measured: np.ndarray, mask: np.ndarray, cells: np.ndarray, fill: NoReturnFill, signs: int
 ) -> None:
-    """Overwrite each of the (3, N) `xyz` that has no range. For such a point `measured` holds zero times its ray."""
-    negative = ((signs >> np.arange(SIGN_BITS)) & 1).reshape(OCTANTS, 3)
-    filler = np.nan if fill == NoReturnFill.NAN else 0.0
-    by_octant = np.copysign(filler, np.where(negative, -1.0, 1.0))
-    _fill_by_octant(xyz, measured.view(np.int64), has_range, by_octant)
+    """Overwrite each of the (3, N) `xyz` whose cell has no range. For such a point `measured` is zero times its ray."""
+    _fill_by_octant(xyz, measured.view(np.int64), mask, cells, np.nan if fill == NoReturnFill.NAN else 0.0, signs)
 
 
 @kernel
-def _fill_by_octant(xyz: np.ndarray, ray_bits: np.ndarray, has_range: np.ndarray, by_octant: np.ndarray) -> None:
-    """Set each of the (3, N) `xyz` that has no range to its octant's row of the (OCTANTS, 3) `by_octant`.
-
-    `ray_bits` is (3, N) float64 seen as int64, so that -0.0 counts as negative.
-    """
-    for i in range(len(has_range)):
-        if has_range[i]:
+def _fill_by_octant(
+    xyz: np.ndarray, ray_bits: np.ndarray, mask: np.ndarray, cells: np.ndarray, filler: float, signs: int
+) -> None:
+    """`ray_bits` is (3, N) float64 seen as int64, so that -0.0 counts as negative."""
+    for i in range(0, len(cells), LANES):
+        has_range = gather(mask, load_tail(cells, i))
+        if not bits_of(~has_range):
             continue
-        octant = 1 if ray_bits[0, i] < 0 else 0
-        octant += 2 if ray_bits[1, i] < 0 else 0
-        octant += 4 if ray_bits[2, i] < 0 else 0
-        xyz[0, i], xyz[1, i], xyz[2, i] = by_octant[octant, 0], by_octant[octant, 1], by_octant[octant, 2]
+        x, y, z = load_tail(ray_bits[0], i), load_tail(ray_bits[1], i), load_tail(ray_bits[2], i)
+        own_signs = signs >> (3 & x >> 63) + (6 & y >> 63) + (12 & z >> 63)
+        for axis in range(3):
+            filled = viewed(own_signs >> axis << 63 | np.float64(filler).view(np.int64), np.float64)
+            store_tail(xyz[axis], i, where(has_range, load_tail(xyz[axis], i), filled))

@@ -5,7 +5,7 @@ in that implied order. Most clouds are then one run of rising ranks, or a few, a
 the *jump* to its start.
 
 For a cloud that was shuffled, ranks give way to their Lehmer code: each point's *index* among the ranks that no earlier
-point took. Indices stay small while the shuffle is local. A Fenwick tree converts between the two in O(N log N).
+point took. Indices stay small while the shuffle is local. `lehmer.py` converts between the two.
 
 Cells are flat int32 indices into a (layers, rows, columns) grid. `encoder/order.py` finds the runs.
 """
@@ -14,9 +14,12 @@ import numpy as np
 
 from lpcm_core.contracts import PlaneSource, Role, narrow
 from lpcm_core.errors import require
-from lpcm_core.kit.jit import i64, inline, kernel, u32
+from lpcm_core.kit.jit import inline, kernel
+from lpcm_core.kit.moving import at_cells
+from lpcm_core.kit.vectors import LANES, Vector, count_of, gather, lane_numbers, load_tail, packed, store, where
 
 from .calibration import Calibration
+from .lehmer import to_ranks
 
 # The order's flags.
 ECHOES_APART = 1  # an echo follows its group's whole firing, and not its own first return
@@ -38,23 +41,33 @@ def read_order(planes: PlaneSource, model: Calibration, occupied: np.ndarray) ->
     sizes = np.abs(lengths) + 1  # a length counts the points after a run's first
     require(sizes.sum() == len(implied), "the runs of the order do not add up")
     jumps = narrow(planes.list(Role.ORDER, run_count, jump_classes(lengths))).astype(np.int64)
-    first_points = np.cumsum(sizes) - sizes
 
     if flags & SHUFFLED:
         swap_back_jumps(jumps, True)
-        steps = np.repeat(np.where(lengths < 0, -1, 0), sizes)  # within a run the index falls by 1, or stays
-        steps[first_points] = jumps
-        return _cells_at_indices(implied, np.cumsum(steps))
+        ranks = np.empty(len(implied), np.int32)
+        require(_expand_runs(lengths, jumps, ranks), "the order leaves the grid")
+        to_ranks(ranks)
+        return at_cells(implied, ranks)
+    if run_count == 1 and not jumps[0]:
+        return implied
+    first_points = np.cumsum(sizes) - sizes
     return _cells_of_runs(implied, np.cumsum(jumps) + first_points, sizes)
 
 
-def _cells_at_indices(implied: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    count = len(implied)
-    # Point i finds only count - i ranks unused.
-    require(indices.min() >= 0 and (indices + np.arange(count)).max() < count, "the order leaves the grid")
-    ranks = indices.astype(np.int32)
-    convert_lehmer(ranks, to_ranks=True)
-    return implied.take(ranks)
+@kernel
+def _expand_runs(lengths: np.ndarray, jumps: np.ndarray, indices: np.ndarray) -> bool:
+    """Fill the (N,) `indices`. Returns False if one is out of range: point i finds only N - i ranks unused."""
+    point, index = 0, 0
+    for run in range(len(lengths)):
+        step = -1 if lengths[run] < 0 else 0  # within a run the index falls by 1, or stays
+        index += jumps[run] - step
+        for _ in range(abs(lengths[run]) + 1):
+            index += step
+            if not 0 <= index < len(indices) - point:
+                return False
+            indices[point] = index
+            point += 1
+    return True
 
 
 def _cells_of_runs(implied: np.ndarray, first_ranks: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -88,39 +101,48 @@ def implied_cells(model: Calibration, occupied: np.ndarray, echoes_apart: bool) 
         lines = np.concatenate([group.T.ravel() for group in np.split(lines, group_ends[:-1])])
     lines = lines.ravel()
     staggers = model.staggers[lines % rows] % columns
-    cells = np.empty(np.count_nonzero(occupied) + 1, np.int32)  # the walk may write one past the last
-    _walk(occupied.reshape(-1, columns), lines, staggers, group_ends * layers, cells)
-    return cells[:-1]
+    cells = np.empty(np.count_nonzero(occupied) + LANES, np.int32)  # the walk may write a vector past the last
+    _walk(occupied.reshape(-1, columns), lines * np.int32(columns), staggers, group_ends * layers, cells)
+    return cells[:-LANES]
 
 
 @kernel
 def _walk(
-    occupied: np.ndarray, lines: np.ndarray, staggers: np.ndarray, group_ends: np.ndarray, cells: np.ndarray
+    occupied: np.ndarray, line_starts: np.ndarray, staggers: np.ndarray, group_ends: np.ndarray, cells: np.ndarray
 ) -> None:
     """List the occupied cells: group by group, then firing by firing, then line by line.
 
-    `occupied` is (layers * rows, columns). `lines` has its rows in point order, and `staggers` the column of each
-    one's first firing. `group_ends` cuts both into groups. To spare a branch, every cell is written, and the count
-    moves on only past an occupied one.
+    `occupied` is (layers * rows, columns). `line_starts` has the first cell of each of its rows in point order, and
+    `staggers` the column of each one's first firing. `group_ends` cuts both into groups.
     """
     columns = occupied.shape[1]
-    is_occupied = occupied.reshape(occupied.size)
     count, group_start = 0, 0
     for group_end in group_ends:
-        if group_end - group_start == 1:  # the same walk, without its inner loop
-            line_start, stagger = lines[group_start] * columns, staggers[group_start]
-            for column in range(stagger, stagger + columns):
-                cell = line_start + (column - columns if column >= columns else column)
-                cells[u32(count)] = cell
-                count += is_occupied[u32(cell)]
-        elif group_end > group_start:
+        if group_end - group_start == 1:  # a vector is of firings
+            start, stagger = line_starts[group_start], staggers[group_start]
+            count = _list_stretch(occupied, start + stagger, start + columns, cells, count)
+            count = _list_stretch(occupied, start, start + stagger, cells, count)
+        else:  # a vector is of lines
             for firing in range(columns):
-                for slot in range(group_start, group_end):
-                    column = firing + staggers[u32(slot)]
-                    cell = lines[u32(slot)] * columns + (column - columns if column >= columns else column)
-                    cells[u32(count)] = cell
-                    count += is_occupied[u32(cell)]
+                for slot in range(group_start, group_end, LANES):
+                    column = load_tail(staggers, slot) + firing
+                    cell = load_tail(line_starts, slot) + where(column < columns, column, column - columns)
+                    count = _list(cell, gather(occupied, cell) & (lane_numbers() < group_end - slot), cells, count)
         group_start = group_end
+
+
+@inline
+def _list_stretch(occupied: np.ndarray, start: int, stop: int, cells: np.ndarray, count: int) -> int:
+    for first in range(start, stop, LANES):
+        cell = lane_numbers() + first
+        count = _list(cell, load_tail(occupied, first) & (cell < stop), cells, count)
+    return count
+
+
+@inline
+def _list(cell: Vector, is_occupied: Vector, cells: np.ndarray, count: int) -> int:
+    store(cells, count, packed(cell, is_occupied))
+    return count + count_of(is_occupied)
 
 
 def jump_classes(lengths: np.ndarray) -> np.ndarray:
@@ -145,49 +167,3 @@ def swap_back_jumps(jumps: np.ndarray, decoding: bool) -> None:
             jumps[i] = 0
         jump = jumps[i] if decoding else given
         back = 1 - jump if jump > 0 else -jump
-
-
-def convert_lehmer(values: np.ndarray, to_ranks: bool) -> None:
-    """Turn (N,) int32 ranks into indices among the ranks not used so far, or back, in place."""
-    # A Fenwick tree of ones over a power of two of ranks: each node holds the size of its span, its lowest set bit.
-    nodes = np.arange((1 << len(values).bit_length()) + 1, dtype=np.int32)
-    _convert_lehmer(values, nodes & -nodes, to_ranks)
-
-
-@kernel
-def _convert_lehmer(values: np.ndarray, unused: np.ndarray, to_ranks: bool) -> None:
-    """`unused` is a Fenwick tree with a 1 for each rank. Each of the (N,) `values` takes its rank out of it."""
-    for i in range(len(values)):
-        rank = _rank_at(unused, i64(values[i])) if to_ranks else i64(values[i])
-        values[i] = rank if to_ranks else _index_of(unused, rank)
-        _take_out(unused, rank)
-
-
-@inline
-def _rank_at(unused: np.ndarray, index: int) -> int:
-    """The unused rank that has `index` unused ranks before it."""
-    rank, span = 0, (len(unused) - 1) >> 1
-    while span:
-        in_span = unused[rank + span]
-        rank, index = (rank + span, index - in_span) if in_span <= index else (rank, index)
-        span >>= 1
-    return rank
-
-
-@inline
-def _index_of(unused: np.ndarray, rank: int) -> int:
-    """How many ranks before this one are unused."""
-    index = 0
-    while rank:
-        index += unused[rank]
-        rank &= rank - 1
-    return index
-
-
-@inline
-def _take_out(unused: np.ndarray, rank: int) -> None:
-    """Count a rank as used."""
-    node = rank + 1
-    while node < len(unused):
-        unused[node] -= 1
-        node += node & -node

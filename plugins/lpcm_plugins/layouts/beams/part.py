@@ -7,16 +7,19 @@ import numpy as np
 
 from lpcm_core.contracts import Grid, Placement, PlaneSource, Role, narrow
 from lpcm_core.errors import require
-from lpcm_core.kit.moving import at_cells, gathered, posed
+from lpcm_core.kit.moving import at_cells, posed
 
 from .calibration import PHASE, Calibration
 from .casting import Cells, cast
 from .decimals import read_rounding
 from .head import Head, PartFlag, read_head
+from .headings import NO_TABLE, heading_table
 from .motion import Motion, TimeSource, azimuth_turns, firing_sweep_times
 from .no_returns import NoReturnFill, fill_no_returns, read_signs
 from .order import read_order
 from .surface import Surface
+
+TABLED_POINTS = 8192  # a smaller part does not pay for making a table of headings
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,10 @@ def grid_of(model: Calibration, integers: Cells) -> Grid:
 
 def cast_points(model: Calibration, part: PartPlanes) -> np.ndarray:
     """(3, N) metres: the points as the sensor measured them, in its own frame and in point order."""
-    return gathered(cast(model, part.integers, part.ranges), part.cells)
+    integers = part.integers
+    is_worth_table = integers.azimuth_deviations is None and len(part.cells) >= TABLED_POINTS
+    table = heading_table(model, integers.firings) if is_worth_table else NO_TABLE
+    return cast(model, integers, part.ranges, part.cells, not part.head.no_return_fill, table)
 
 
 def place_points(model: Calibration, part: PartPlanes, measured: np.ndarray, signs: int) -> Placement:
@@ -68,8 +74,7 @@ def place_points(model: Calibration, part: PartPlanes, measured: np.ndarray, sig
     if model.mount is not None:
         xyz = posed(xyz, model.mount)
     if fill in (NoReturnFill.ZERO, NoReturnFill.NAN):
-        has_range = at_cells(part.integers.mask, part.cells)
-        fill_no_returns(xyz, measured, has_range, fill, signs)
+        fill_no_returns(xyz, measured, part.integers.mask, part.cells, fill, signs)
     return Placement(
         cells=part.cells,
         xyz=xyz,
@@ -99,14 +104,18 @@ def _sweep_times(model: Calibration, part: PartPlanes, motion: Motion, measured:
     """(N,): when each point was measured, in sweeps."""
     if motion.time_source == TimeSource.POINT_AZIMUTH:
         return azimuth_turns(measured)
-    # Echoes share their ray's time, so the cells of later layers wrap onto a (rows, columns) plane.
     firings = part.integers.firings
     if motion.ticks is None:
         by_firing = firing_sweep_times(motion.time_source, firings, model.azimuth_steps)
-        return model.by_row(by_firing).take(part.cells, mode="wrap")
+        return _at_rays(model.by_row(by_firing), part)
     firing_ticks, row_ticks = np.split(motion.ticks.astype(np.int64), [len(firings)])
     cell_ticks = model.by_row(firing_ticks) + row_ticks[:, None]
-    return cell_ticks.take(part.cells, mode="wrap") * motion.tick
+    return _at_rays(cell_ticks * motion.tick, part)
+
+
+def _at_rays(plane: np.ndarray, part: PartPlanes) -> np.ndarray:
+    """Each point's value in a (rows, columns) plane, which all the layers share."""
+    return at_cells(np.ascontiguousarray(np.broadcast_to(plane, part.occupied.shape)), part.cells)
 
 
 def _cell_azimuths(model: Calibration, integers: Cells) -> np.ndarray:

@@ -61,7 +61,7 @@ class Surface:
         """The (3, rows, columns) points of a (rows, columns) range image, in metres; NaN outside the mask."""
         unrounded = replace(self.model, float32_rounding=Float32Rounding(0))
         every_ray = Cells(np.ones_like(self.cells.mask[:1]), self.cells.firings, self.cells.stride, self.cells.centre)
-        xyz = cast(unrounded, every_ray, ranges).reshape(3, *ranges.shape)
+        xyz = cast(unrounded, every_ray, ranges, np.arange(ranges.size, dtype=np.int32)).reshape(3, *ranges.shape)
         np.copyto(xyz, np.nan, where=~self.cells.mask[0])
         return xyz
 

@@ -67,12 +67,17 @@ class Head:
         occupied = np.ones(len(cells), bool)
         occupied[cells[count:]] = False
         return cells[:count], occupied.reshape(1, rows, columns)
+        cells = numbered.swapaxes(1, 2).ravel()
+        occupied = np.ones(len(cells), bool)
+        occupied[cells[count:]] = False
+        return cells[:count], occupied.reshape(1, rows, columns)
 
     def xyz(self, points: np.ndarray, cells: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """(3, N) metres, from (3, rows, columns) lattice steps."""
         xyz = np.empty((3, len(cells)))
         for axis, plane, lattice, origin in zip(xyz, points, self.lattices, self.origin):
-            axis[:] = lattice.values(at_cells(plane, cells) + float(origin))
+            indices = at_cells(plane, cells) if self.period > 1 else plane.ravel()[: len(cells)]
+            lattice.fill(indices, float(origin), axis)
         if self.fill:
             xyz[:, ~at_cells(mask, cells)] = np.nan if self.fill == NoReturnFill.NAN else 0.0
         return xyz

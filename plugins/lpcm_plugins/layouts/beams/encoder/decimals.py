@@ -17,11 +17,11 @@ WIDTH_WITHOUT_MISSES = 2  # the points outside the sample may still have some
 def write_rounding(planes: PlaneSink, xyz: np.ndarray, actual: np.ndarray, decimals: float) -> None:
     """Round the cast (3, N) `xyz` in place, as near to the source's `actual` as flags can."""
     width = _choose_width(xyz, actual, decimals)
-    doubts = round_to_nearest(xyz, decimals, width)
-    flags = np.empty(len(doubts.indices), np.int32)
-    settle_doubts(xyz.ravel(), doubts.marks, doubts.indices, decimals, actual.ravel(), flags)
+    doubts, classes = round_to_nearest(xyz, decimals, width)
+    flags = np.empty(len(doubts), np.int32)
+    settle_doubts(xyz.ravel(), doubts, decimals, actual.ravel(), flags)
     planes.raw(Role.ROUNDING, Packer().count(width))
-    planes.list(Role.ROUNDING, flags, doubts.classes)
+    planes.list(Role.ROUNDING, flags, classes)
 
 
 def _choose_width(xyz: np.ndarray, actual: np.ndarray, decimals: float) -> int:

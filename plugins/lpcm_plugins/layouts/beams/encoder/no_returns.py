@@ -5,34 +5,50 @@ Both choices are majority votes in a sample. The core's corrections mend any poi
 
 import numpy as np
 
-from lpcm_core.contracts import Cloud
+from lpcm_core.kit.jit import kernel
 from lpcm_core.kit.lattice import sample_of
 
 from ..no_returns import OCTANTS, SIGN_BITS, NoReturnFill
 
-FILL_SAMPLE = 64
-SIGN_SAMPLE = 1024  # larger, since it is spread over the octants
+SIGN_SAMPLE = 1024  # it is spread over the octants
+LOOKED_AT = 8 * SIGN_SAMPLE  # points, unless too few of those have no range
 
 
-def choose_fill(cloud: Cloud, rows: np.ndarray) -> NoReturnFill:
-    """`rows` is (N,), with -1 for a point that has no range."""
-    fillers = cloud.xyz[:, sample_of(np.flatnonzero(rows < 0), FILL_SAMPLE)]
-    if np.isnan(fillers).sum() > fillers.size / 2:
+def sample_without_range(rows: np.ndarray) -> np.ndarray:
+    """The indices of some of the points that have no range. `rows` is (N,), with -1 for those."""
+    stride = len(rows) // LOOKED_AT | 1
+    found = stride * np.flatnonzero(rows[::stride] < 0)
+    return sample_of(found if len(found) >= SIGN_SAMPLE // 4 else np.flatnonzero(rows < 0), SIGN_SAMPLE)
+
+
+def choose_fill(fillers: np.ndarray) -> NoReturnFill:
+    """From (3, N) points that have no range."""
+    if np.count_nonzero(np.isnan(fillers)) > fillers.size / 2:
         return NoReturnFill.NAN
     if np.count_nonzero(fillers) > fillers.size / 2:
         return NoReturnFill.ORIGIN
     return NoReturnFill.ZERO
 
 
-def choose_signs(actual: np.ndarray, measured: np.ndarray, has_range: np.ndarray) -> int:
-    """The commoner sign of each coordinate in each octant, among the points with no range, as SIGN_BITS bits.
+def choose_signs(fillers: np.ndarray, cast: np.ndarray) -> int:
+    """The commoner sign of each coordinate in each octant, as SIGN_BITS bits.
 
-    `actual` is the cloud's (3, N) points. `measured` is the cast ones, whose signs tell the octants.
+    Both are (3, N) points with no range: as the cloud has them, and as they were cast, whose signs tell the octants.
     """
-    sample = sample_of(np.flatnonzero(~has_range), SIGN_SAMPLE)
-    octants = np.array([1, 2, 4]) @ np.signbit(measured[:, sample])
-    ballots = np.where(np.signbit(actual[:, sample]), 1.0, -1.0)
-    votes = np.array([np.bincount(octants, of_axis, OCTANTS) for of_axis in ballots])  # (3, OCTANTS)
-    overall = votes.sum(axis=1, keepdims=True)  # decides for an octant that is tied or empty
-    negative = np.where(votes == 0, overall, votes) > 0
-    return int(negative.T.ravel() @ (1 << np.arange(SIGN_BITS)))
+    return _vote(fillers, cast, np.zeros((OCTANTS + 1, 3), np.int64))
+
+
+@kernel
+def _vote(fillers: np.ndarray, cast: np.ndarray, votes: np.ndarray) -> int:
+    """`votes` is zeros. Its last row is that of all the octants, which decides for one that is tied or empty."""
+    for i in range(fillers.shape[1]):
+        octant = np.signbit(cast[0, i]) + 2 * np.signbit(cast[1, i]) + 4 * np.signbit(cast[2, i])
+        for axis in range(3):
+            ballot = 2 * np.signbit(fillers[axis, i]) - 1
+            votes[octant, axis] += ballot
+            votes[OCTANTS, axis] += ballot
+    signs = 0
+    for bit in range(SIGN_BITS):
+        octant, axis = divmod(bit, 3)
+        signs |= int((votes[octant, axis] or votes[OCTANTS, axis]) > 0) << bit
+    return signs

@@ -6,10 +6,13 @@ import numpy as np
 
 from lpcm_core.contracts import PlaneSink, Role
 from lpcm_core.kit.jit import kernel, u32
+from lpcm_core.kit.moving import at_cells
+from lpcm_core.kit.vectors import LANES, count_of, lane_numbers, load_tail, packed, store
 from lpcm_core.kit.wire import Packer
 
 from ..calibration import Calibration
-from ..order import ECHOES_APART, SHUFFLED, convert_lehmer, implied_cells, jump_classes, swap_back_jumps
+from ..lehmer import to_indices
+from ..order import ECHOES_APART, SHUFFLED, implied_cells, jump_classes, swap_back_jumps
 
 SHORT_RUN = 64  # points; with runs shorter than this on average, the Lehmer code is worth its time
 
@@ -23,16 +26,14 @@ class _Runs:
 
 def write_order(planes: PlaneSink, model: Calibration, occupied: np.ndarray, cells: np.ndarray) -> None:
     """`cells` is (N,) int32: each point's cell. They are the true ones of `occupied`."""
-    runs, rank_of_cell = _rising_runs(model, occupied, cells, echoes_apart=False)
-    has_echoes = len(occupied) > 1
-    if has_echoes:
+    runs, ranks = _rising_runs(model, occupied, cells, echoes_apart=False)
+    if len(occupied) > 1 and len(runs.jumps) > 1:
         runs_apart, ranks_apart = _rising_runs(model, occupied, cells, echoes_apart=True)
         if len(runs_apart.jumps) < len(runs.jumps):
-            runs, rank_of_cell = runs_apart, ranks_apart
-    if len(runs.jumps) * SHORT_RUN > len(cells):
-        indices = rank_of_cell.take(cells)
-        convert_lehmer(indices, to_ranks=False)
-        runs = _shuffled_runs(indices, runs.flags)
+            runs, ranks = runs_apart, ranks_apart
+    if len(runs.jumps) * SHORT_RUN > len(cells) and ranks is not None:
+        to_indices(ranks)
+        runs = _shuffled_runs(ranks, runs.flags)
 
     planes.raw(Role.ORDER, Packer().count(runs.flags).count(len(runs.jumps)))
     planes.list(Role.ORDER, runs.lengths)
@@ -41,13 +42,21 @@ def write_order(planes: PlaneSink, model: Calibration, occupied: np.ndarray, cel
 
 def _rising_runs(
     model: Calibration, occupied: np.ndarray, cells: np.ndarray, echoes_apart: bool
-) -> tuple[_Runs, np.ndarray]:
-    """The runs of ranks that rise by 1, and a flat plane with the rank of each occupied cell."""
+) -> tuple[_Runs, np.ndarray | None]:
+    """The runs of ranks that rise by 1; and each point's rank, unless they are all one run."""
+    flags, implied = ECHOES_APART if echoes_apart else 0, implied_cells(model, occupied, echoes_apart)
+    if np.array_equal(implied, cells):
+        return _Runs(flags, np.array([len(cells) - 1]), np.zeros(1, np.int32)), None
     rank_of_cell = np.empty(occupied.size, np.int32)
-    _invert(implied_cells(model, occupied, echoes_apart), rank_of_cell)
-    lengths, jumps = np.empty((2, len(cells)), np.int32)
-    count = _find_runs(rank_of_cell, cells, lengths, jumps)
-    return _Runs(ECHOES_APART if echoes_apart else 0, lengths[:count], jumps[:count]), rank_of_cell
+    _invert(implied, rank_of_cell)
+    ranks, starts = at_cells(rank_of_cell, cells), np.empty(len(cells) + LANES, np.int32)
+    count = _find_starts(ranks, starts)
+
+    starts[count] = len(cells)
+    lengths, firsts = starts[1 : count + 1] - starts[:count] - 1, ranks[starts[:count]]
+    jumps = firsts.copy()  # how far a run's first rank lies beyond the one that would have continued the run before
+    jumps[1:] -= firsts[:-1] + lengths[:-1] + 1
+    return _Runs(flags, lengths, jumps), ranks
 
 
 @kernel
@@ -58,34 +67,34 @@ def _invert(implied: np.ndarray, rank_of_cell: np.ndarray) -> None:
 
 
 @kernel
-def _find_runs(rank_of_cell: np.ndarray, cells: np.ndarray, lengths: np.ndarray, jumps: np.ndarray) -> int:
-    """Cut the (N,) `cells` into runs of ranks that rise by 1, and return their number. The outputs have room for N.
-
-    A jump is how far a run's first rank lies beyond the one that would have continued the run before.
-    """
-    count, run_start, expected = 0, 0, 0
-    for i in range(len(cells)):
-        rank = rank_of_cell[u32(cells[i])]
-        if rank != expected or i == 0:
-            lengths[max(count - 1, 0)] = i - run_start - 1  # ends the run before; at point 0, overwritten later
-            jumps[count] = rank - expected
-            count += 1
-            run_start = i
-        expected = rank + 1
-    lengths[count - 1] = len(cells) - run_start - 1
+def _find_starts(ranks: np.ndarray, starts: np.ndarray) -> int:
+    """List the points whose rank is not 1 above the one before, and return their number."""
+    starts[0], count = 0, 1
+    for i in range(1, len(ranks), LANES):
+        point = lane_numbers() + i
+        is_start = (load_tail(ranks, i) != load_tail(ranks, i - 1) + 1) & (point < len(ranks))
+        store(starts, count, packed(point, is_start))
+        count += count_of(is_start)
     return count
 
 
 def _shuffled_runs(indices: np.ndarray, flags: int) -> _Runs:
-    """The runs of the (N,) `indices` that stay, as for points in order, or that fall by 1, as for points in reverse."""
-    steps = np.diff(indices, prepend=0)
-    continues = (steps == 0) | (steps == -1)
-    continues[0] = False
-    continues[1:] &= ~continues[:-1] | (steps[1:] == steps[:-1])  # one run cannot both stay and fall
-    starts = np.flatnonzero(~continues)
+    lengths, jumps = np.empty((2, len(indices)), np.int32)
+    count = _find_shuffled_runs(indices, lengths, jumps)
+    swap_back_jumps(jumps[:count], False)
+    return _Runs(flags | SHUFFLED, lengths[:count], jumps[:count])
 
-    lengths = np.diff(starts, append=len(steps)) - 1
-    falls = steps.take(starts + 1, mode="clip") < 0
-    jumps = steps[starts]
-    swap_back_jumps(jumps, False)
-    return _Runs(flags | SHUFFLED, np.where(falls, -lengths, lengths), jumps)
+
+@kernel
+def _find_shuffled_runs(indices: np.ndarray, lengths: np.ndarray, jumps: np.ndarray) -> int:
+    """The runs of the (N,) `indices` that stay, as for points in order, or that fall by 1, as for points in reverse."""
+    count, last_step, could_continue = 0, 0, False
+    for i in range(len(indices)):
+        step = indices[i] - (indices[i - 1] if i else 0)
+        can_continue = (i > 0) & ((step == 0) | (step == -1))
+        continues = can_continue & ((not could_continue) | (step == last_step))  # one run cannot both stay and fall
+        jumps[u32(count)], lengths[u32(count)] = step, 0  # they stay only if it starts a run
+        count += not continues
+        lengths[u32(count - 1)] += continues * (2 * step + 1)
+        last_step, could_continue = step, can_continue
+    return count

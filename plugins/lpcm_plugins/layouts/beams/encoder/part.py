@@ -14,13 +14,14 @@ from ..head import Head, PartFlag
 from ..motion import unmounted
 from ..no_returns import NoReturnFill
 from ..part import PartPlanes, cast_points, grid_of, place_points
-from .cells import find_cells
+from .cells import find_cells, organised_cells
 from .decimals import write_rounding
-from .firings import is_organised, organised
+from .firings import Key, is_organised
 from .head import part_flags, write_head
 from .labels import returns_of
 from .locating import nearest_cones
-from .measuring import Measurements, measure
+from .measuring import Measurements, find_rows, measure
+from .moved import MovedScan
 from .no_returns import choose_fill, choose_signs
 from .order import write_order
 from .profile import EncoderProfile
@@ -63,7 +64,7 @@ class Encoder:
     def write_part(self, cloud: Cloud, planes: PlaneSink) -> Placement | None:
         """Write the points that lie on the rays, or nothing if they are too few."""
         with np.errstate(all="ignore"):
-            measurements = measure(self._model, self.profile, cloud)
+            measurements = self._measure(cloud)
             if measurements is None:
                 return None
             found = self._find_part(cloud, measurements)
@@ -71,12 +72,25 @@ class Encoder:
                 return None
             return self._write(cloud, measurements, *found, planes)
 
+    def _measure(self, cloud: Cloud) -> Measurements | None:
+        """None if no point lies on a ray."""
+        model, profile = self._model, self.profile
+        if profile.keying.key == Key.INDEX and not is_organised(model, profile.keying, len(cloud)):
+            profile = replace(profile, keying=replace(profile.keying, key=Key.AZIMUTH))
+        if profile.time_source:
+            return MovedScan(model, profile, cloud).measure()
+        xyz = unmounted(cloud.xyz, model.mount)
+        return measure(model, profile, xyz, find_rows(model, profile, xyz))
+
     def _find_part(self, cloud: Cloud, measurements: Measurements) -> tuple[PartPlanes, np.ndarray | None] | None:
         """The part's integers, and the indices of its points unless it takes all."""
         model, keying = self._model, self.profile.keying
         has_every_cell = is_organised(model, keying, len(cloud))  # then the points with no range have cells too
-        rows = organised(model, keying, len(cloud)).rows if has_every_cell else measurements.rows
-        found = find_cells(model, rows, measurements.firings)
+        rows, firings = measurements.rows, measurements.firings
+        if has_every_cell:
+            found = organised_cells(model, keying, len(cloud))
+        else:
+            found = find_cells(model, rows, firings.numbers, len(firings.azimuths))
         if found is None:
             return None
         cells, occupied = found
@@ -84,19 +98,17 @@ class Encoder:
         if count < LEAST_SHARE * len(cloud):
             return None
 
-        mask, cells_with_range, fill = occupied, cells, NoReturnFill.NONE
+        fill = NoReturnFill.NONE
         if has_every_cell:
-            cells_with_range = np.where(measurements.rows < 0, np.int32(-1), cells)
-            mask = _mask_of(cells_with_range, occupied.shape)
-            fill = choose_fill(cloud, measurements.rows)
+            fill = choose_fill(cloud.xyz.take(measurements.some_without_range, axis=1))
 
         steps = choose_steps(model, self.profile, measurements, cloud.bound)
-        integers, ranges = quantise(model, self.profile, steps, measurements, cells_with_range, mask)
+        integers, ranges = quantise(model, self.profile, steps, measurements, cells, occupied, has_every_cell)
         flags = part_flags(model, integers, rounded=bool(model.decimals) and not steps.bound_m)
         head = Head(flags, integers, fill, measurements.motion)
 
         taken = None if count == len(cells) else np.flatnonzero(cells >= 0)
-        return PartPlanes(head, integers, occupied, cells if taken is None else cells[taken], ranges), taken
+        return PartPlanes(head, integers, occupied, cells if taken is None else at_cells(cells, taken), ranges), taken
 
     def _write(
         self, cloud: Cloud, measurements: Measurements, part: PartPlanes, taken: np.ndarray | None, planes: PlaneSink
@@ -113,7 +125,8 @@ class Encoder:
         points = cast_points(model, part)  # step 6: from ranges to x, y, z
         signs = 0
         if head.no_return_fill:  # step 7: the signs of points with no return
-            signs = choose_signs(cloud.xyz, points, at_cells(integers.mask, part.cells))
+            sample = measurements.some_without_range
+            signs = choose_signs(cloud.xyz.take(sample, axis=1), points.take(sample, axis=1))
             planes.raw(Role.ROUNDING, Packer().count(signs))
         if PartFlag.ROUNDED in head.flags:  # step 8
             actual = measurements.measured if taken is None else measurements.measured.take(taken, axis=1)
@@ -123,20 +136,8 @@ class Encoder:
     def _share_on_rays(self, cloud: Cloud) -> float:
         model, profile = self._model, self.profile
         with np.errstate(all="ignore"):
-            if not profile.time_source:  # with no motion to find, a sample will do
-                sample = unmounted(np.ascontiguousarray(sample_of(cloud.xyz, SHARE_SAMPLE)), model.mount)
-                is_on_ray = nearest_cones(cones_of(model), sample, profile.reach_m) >= 0
-                return float(is_on_ray.sum() / returns_of(sample).sum())
-            measurements = measure(model, profile, cloud)
-            if measurements is None:
-                return 0.0
-            is_near = np.abs(measurements.spherical.vertical_deviations) <= profile.reach_m
-            is_on_ray = (measurements.rows >= 0) & is_near
-            return float(is_on_ray.sum() / returns_of(cloud.xyz).sum())
-
-
-def _mask_of(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """A cell of -1 sets none."""
-    with_spare = np.zeros(np.prod(shape) + 1, bool)
-    with_spare[cells] = True
-    return with_spare[:-1].reshape(shape)
+            if profile.time_source:
+                return MovedScan(model, profile, cloud).share_on_rays()
+            sample = unmounted(np.ascontiguousarray(sample_of(cloud.xyz, SHARE_SAMPLE)), model.mount)
+            is_on_ray = nearest_cones(cones_of(model), sample, profile.reach_m) >= 0
+            return float(is_on_ray.sum() / returns_of(sample).sum())

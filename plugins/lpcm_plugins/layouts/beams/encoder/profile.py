@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from ..calibration import Calibration
 from ..motion import TimeSource
 from .firings import Keying
 from .labels import Labeller
@@ -23,6 +26,10 @@ class EncoderProfile:
     def reach_m(self) -> float:
         """How far from a cone a point may be, and still be its laser's."""
         return max(10 * self.noise_m, 3e-4)
+
+    def floats(self, model: Calibration) -> type[np.floating]:
+        """The type to measure in. The quicker is enough where every measure is then rounded to the sensor's steps."""
+        return np.float32 if self.on_steps and model.range_stride else np.float64
 
     @property
     def is_sharp(self) -> bool:

@@ -10,8 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpcm_core.kit.jit import i32, inline, kernel, u32
+from lpcm_core.kit.jit import inline, kernel
 from lpcm_core.kit.lattice import sample_of
+from lpcm_core.kit.moving import load_points
+from lpcm_core.kit.vectors import (
+    LANES,
+    Vector,
+    bits_of,
+    clip,
+    gather,
+    lane_numbers,
+    load_tail,
+    maximum,
+    minimum,
+    scatter,
+    spread,
+    where,
+)
 
 from ..calibration import Calibration
 from ..casting import Cells
@@ -91,16 +106,22 @@ def quantise(
     steps: Steps,
     measurements: Measurements,
     cells: np.ndarray,
-    mask: np.ndarray,
+    occupied: np.ndarray,
+    is_organised: bool,
 ) -> tuple[Cells, np.ndarray]:
     """Returns the rays of the grid, with each cell's deviations from its own; and the plane of ranges along them.
 
-    `cells` has each point's flat cell, or -1 if it has no range.
+    `cells` has each point's flat cell, or -1. In an organised cloud a point with no row has a cell, but no range.
     """
     spherical, firings = measurements.spherical, measurements.firings
-    ranges = np.zeros(mask.shape, np.int32)
-    _round_ranges(spherical.ranges, cells, float(steps.stride), float(steps.centre), ranges.ravel())
-    if profile.keying.shares_azimuths and profile.on_steps and not steps.vertical_m:  # every point is on its ray
+    size, shape = occupied.size, occupied.shape
+    with_spare = np.zeros(size + 1, np.int32)  # each plane has a spare cell, for the points that have no range
+    mask = np.zeros(size + 1 if is_organised else 0, bool)
+    _round_ranges(
+        spherical.ranges, cells, measurements.rows, float(steps.stride), float(steps.centre), with_spare, mask
+    )
+    ranges, mask = with_spare[:size].reshape(shape), mask[:size].reshape(shape) if is_organised else occupied
+    if firings.are_shared and profile.on_steps and not steps.vertical_m:  # every point is on its ray
         return Cells(mask, firings.azimuths, steps.stride, steps.centre), ranges
 
     constants = _Constants(
@@ -115,11 +136,16 @@ def quantise(
         on_steps=bool(profile.on_steps),
     )
     points = _Points(
-        measurements.measured, spherical.ranges, spherical.azimuths, spherical.vertical_deviations, firings.numbers
+        xyz=measurements.measured,
+        rows=measurements.rows,
+        ranges=spherical.ranges,
+        azimuths=spherical.azimuths,
+        vertical_deviations=spherical.vertical_deviations,
+        firings=firings.numbers,
     )
-    planes = np.zeros((3, mask.size), np.int32)
-    _round_deviations(points, cells, firings.azimuths, ranges.ravel(), constants, planes)
-    azimuth, lateral, vertical = (plane.reshape(mask.shape) if plane.any() else None for plane in planes)
+    planes = np.zeros((3 if steps.vertical_m else 1, size + 1), np.int32)
+    are_used = _round_deviations(points, cells, firings.azimuths, constants, planes)
+    azimuth, lateral, vertical = (planes[i, :size].reshape(shape) if used else None for i, used in enumerate(are_used))
     integers = Cells(
         mask,
         firings.azimuths,
@@ -150,6 +176,7 @@ class _Points(NamedTuple):
     """`Measurements` for a kernel."""
 
     xyz: np.ndarray
+    rows: np.ndarray
     ranges: np.ndarray
     azimuths: np.ndarray
     vertical_deviations: np.ndarray
@@ -157,53 +184,86 @@ class _Points(NamedTuple):
 
 
 @inline
-def _nearest(steps: float) -> np.int32:
-    return i32(min(max(np.rint(steps), -REACH), REACH))
+def _nearest(steps: Vector) -> Vector:
+    """As floats."""
+    return clip(np.rint(steps), REACH)
+
+
+@inline
+def _range_steps(ranges: Vector, stride: float, centre: float) -> Vector:
+    """Here a range becomes an integer: from range units to whole steps."""
+    return _nearest((ranges - centre) * (1 / stride))
+
+
+@inline
+def _cells_with_range(cells: np.ndarray, rows: np.ndarray, i: int, spare: int) -> Vector:
+    cell = load_tail(cells, i)
+    return where((cell | load_tail(rows, i) >= 0) & (lane_numbers() < len(cells) - i), cell, spare)
 
 
 @kernel
-def _round_ranges(ranges: np.ndarray, cells: np.ndarray, stride: float, centre: float, plane: np.ndarray) -> None:
-    """Here a range becomes an integer: from range units for each point, to whole steps in its cell of a flat plane."""
-    for i in range(len(cells)):
-        if cells[i] >= 0:
-            plane[u32(cells[i])] = _nearest((ranges[i] - centre) * (1 / stride))
+def _round_ranges(
+    ranges: np.ndarray,
+    cells: np.ndarray,
+    rows: np.ndarray,
+    stride: float,
+    centre: float,
+    plane: np.ndarray,
+    mask: np.ndarray,
+) -> None:
+    """Put each point's range in its cell of a flat plane, and mark the cell unless `mask` is empty."""
+    for i in range(0, len(cells), LANES):
+        cell = _cells_with_range(cells, rows, i, len(plane) - 1)
+        scatter(plane, cell, _range_steps(load_tail(ranges, i), stride, centre))
+        if len(mask):
+            scatter(mask, cell, spread(1))
 
 
 @kernel
 def _round_deviations(
-    points: _Points,
-    cells: np.ndarray,
-    firing_azimuths: np.ndarray,
-    ranges: np.ndarray,
-    constants: _Constants,
-    planes: np.ndarray,
-) -> None:
-    """Fill (3, cells) zeros with the azimuth, lateral and vertical deviations, given the flat rounded `ranges`.
+    points: _Points, cells: np.ndarray, firing_azimuths: np.ndarray, constants: _Constants, planes: np.ndarray
+) -> tuple[bool, bool, bool]:
+    """Fill flat zeros with the azimuth, lateral and vertical deviations. Returns which of them are not all 0.
 
-    Each is set only while the point is still out of the bound.
+    Each is set only while the point is still out of the bound. With no steps for the last two, they have no planes.
     """
-    azimuth_plane, lateral_plane, vertical_plane = planes[0], planes[1], planes[2]
     lateral_step_m, vertical_step_m = constants.lateral_step_m, constants.vertical_step_m
-    x, y = points.xyz[0], points.xyz[1]
-    for i in range(len(cells)):
-        cell = cells[i]
-        if cell < 0:
-            continue
-        radial_m = (points.ranges[i] - (ranges[cell] * constants.stride + constants.centre)) * constants.range_unit
+    spare = planes.shape[1] - 1
+    has_azimuth = has_lateral = has_vertical = False
+    for i in range(0, len(cells), LANES):
+        cell = _cells_with_range(cells, points.rows, i, spare)
+        ranges = load_tail(points.ranges, i)
+        rounded = _range_steps(ranges, constants.stride, constants.centre) * constants.stride + constants.centre
+        radial_m = (ranges - rounded) * constants.range_unit
         room = constants.bound_m * constants.bound_m - radial_m * radial_m  # squared metres
 
-        radius = np.sqrt(x[i] * x[i] + y[i] * y[i])
-        past_firing = points.azimuths[i] - firing_azimuths[points.firings[i]]
-        past_firing -= constants.azimuth_steps * np.rint(past_firing * (1 / constants.azimuth_steps))
-        lateral_m = past_firing * constants.radians_per_step * radius
-        vertical_m = points.vertical_deviations[i] if vertical_step_m else 0.0
+        x, y, _ = load_points(points.xyz, i, points.ranges)
+        metres_a_step = constants.radians_per_step * np.sqrt(x * x + y * y)
+        firing_azimuth = gather(firing_azimuths, maximum(load_tail(points.firings, i), 0)).astype(points.ranges.dtype)
+        past_firing = load_tail(points.azimuths, i) - firing_azimuth
+        past_firing = past_firing - constants.azimuth_steps * np.rint(past_firing * (1 / constants.azimuth_steps))
+        lateral_m = past_firing * metres_a_step
+        vertical_m = where(vertical_step_m != 0, load_tail(points.vertical_deviations, i), 0)
 
-        least_lateral = min(lateral_m * lateral_m, lateral_step_m * lateral_step_m / 4)  # once it is rounded
-        if vertical_m * vertical_m + least_lateral > room and vertical_step_m:
-            vertical_plane[cell] = _nearest(vertical_m / vertical_step_m)
-            vertical_m -= vertical_plane[cell] * vertical_step_m
-        if constants.on_steps and lateral_m * lateral_m + vertical_m * vertical_m > room:
-            azimuth_plane[cell] = i32(np.rint(past_firing))
-            lateral_m -= azimuth_plane[cell] * constants.radians_per_step * radius
-        if lateral_m * lateral_m + vertical_m * vertical_m > room and lateral_step_m:
-            lateral_plane[cell] = _nearest(lateral_m / lateral_step_m)
+        if vertical_step_m:
+            least_lateral = minimum(lateral_m * lateral_m, lateral_step_m * lateral_step_m / 4)  # once it is rounded
+            steps = where(vertical_m * vertical_m + least_lateral > room, _nearest(vertical_m / vertical_step_m), 0)
+            has_vertical |= _put(planes[2], cell, steps)
+            vertical_m = vertical_m - steps * vertical_step_m
+        if constants.on_steps:
+            steps = where(lateral_m * lateral_m + vertical_m * vertical_m > room, _nearest(past_firing), 0)
+            has_azimuth |= _put(planes[0], cell, steps)
+            lateral_m = lateral_m - steps * metres_a_step
+        if lateral_step_m:
+            steps = where(
+                lateral_m * lateral_m + vertical_m * vertical_m > room, _nearest(lateral_m / lateral_step_m), 0
+            )
+            has_lateral |= _put(planes[1], cell, steps)
+    return has_azimuth, has_lateral, has_vertical
+
+
+@inline
+def _put(plane: np.ndarray, cell: Vector, steps: Vector) -> bool:
+    """Returns whether any cell but the spare one got a deviation."""
+    scatter(plane, cell, steps)
+    return bits_of((steps != 0) & (cell != len(plane) - 1)) != 0

@@ -28,30 +28,41 @@ def guessed_times(xyz: np.ndarray, rows: np.ndarray, time_source: TimeSource, sp
     """Times from the azimuths and the order of the points, which need no firings."""
     if time_source == TimeSource.POINT_AZIMUTH:
         return azimuth_turns(xyz)
+    return np.interp(np.arange(len(rows)), *sweep_knots(xyz, rows, spin))
+
+
+def sweep_knots(xyz: np.ndarray, rows: np.ndarray, spin: int) -> tuple[np.ndarray, np.ndarray]:
+    """Some places in the order of the points, and the turns swept by each."""
     far = np.flatnonzero((rows >= 0) & is_beyond_vehicle(xyz))
     if not len(far):
-        return np.zeros(len(rows))
+        return np.zeros(1), np.zeros(1)
     turns = swept_turns(xyz.take(far, axis=1), spin, backwards=0.25)
     blocks = min(len(far), BLOCKS)
 
     def block_means(values: np.ndarray) -> np.ndarray:
         return values[: len(far) // blocks * blocks].reshape(blocks, -1).mean(axis=1)
 
-    return np.interp(np.arange(len(rows)), block_means(far), block_means(turns))
+    return block_means(far), block_means(turns)
 
 
-def field_times(cloud: Cloud, name: str) -> np.ndarray:
-    """A time field, scaled to run from about 0 to 1."""
-    values = cloud.hints.get(name, np.zeros(len(cloud)))
-    times = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+def field_times(cloud: Cloud, name: str, stride: int = 1) -> np.ndarray:
+    """A time field of every `stride`-th point, scaled to run from about 0 to 1."""
+    values = cloud.hints[name][::stride] if name in cloud.hints else np.zeros(len(cloud))[::stride]
+    times = np.nan_to_num(values.astype(np.float64), copy=False, posinf=0, neginf=0)
     first, last = np.quantile(sample_of(times), [0.02, 0.98])
     return ((times - first) / (last - first + 1e-300)).clip(-2, 3)
 
 
-def firing_times(model: Calibration, time_source: TimeSource, firings: Firings, guessed: np.ndarray) -> np.ndarray:
-    """The decoder's time for each point that has a firing. The others keep theirs."""
-    by_firing = firing_sweep_times(time_source, firings.azimuths, model.azimuth_steps)
-    return np.where(firings.numbers < 0, guessed, by_firing.take(firings.numbers, mode="clip"))
+def firing_times(model: Calibration, time_source: TimeSource, firings: Firings, times: np.ndarray) -> None:
+    """Set the time of each point that has a firing to the decoder's."""
+    _set_times(firing_sweep_times(time_source, firings.azimuths, model.azimuth_steps), firings.numbers, times)
+
+
+@kernel
+def _set_times(by_firing: np.ndarray, firings: np.ndarray, times: np.ndarray) -> None:
+    for i in range(len(times)):
+        if firings[i] >= 0:
+            times[i] = by_firing[u32(firings[i])]
 
 
 def stored_times(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..encoder.tracking import ALL_TERMS, cone_errors, jacobian, robust_weights, solve
+from ..encoder.constraints import ALL_TERMS, cone_errors, jacobian, robust_weights, solve
 from ..motion import POSE_TERMS, START, Motion, TimeSource, unmounted
 from .by_laser import lines, robust_lines
 
@@ -51,7 +51,7 @@ def moving_cones(start: Cones, xyz: np.ndarray, rows: np.ndarray, times: np.ndar
         radii = np.hypot(measured[0], measured[1])
         weights = robust_weights(errors) + 1e-9 / (1e-6 + errors**2)  # never 0, so that every laser has a line
         cones = lines(rows, count, radii, measured[2], weights)
-        directions, (errors,) = cone_errors(cones[:, rows], np.zeros(1), measured)
+        directions, (errors,) = cone_errors(np.vstack([cones, np.zeros(count)]).take(rows, axis=1), measured)
 
         columns = jacobian(measured, now, directions)[free, 0]
         for column in columns:

@@ -14,8 +14,9 @@ from lpcm_core.errors import NoFit
 from lpcm_core.kit.lattice import sample_of
 
 from ..calibration import Calibration
+from ..encoder.constraints import decimal_errors
 from ..encoder.locating import locate
-from ..encoder.tracking import YAW_RATE, decimal_errors, refined, track
+from ..encoder.tracking import YAW_RATE, Sample, refined, track
 from ..motion import POSE_TERMS, RATE, Motion
 from . import azimuths, ranges
 from .coherence import find_decimals
@@ -138,14 +139,14 @@ def _find_ranges(model: Calibration, sample: _Sample) -> tuple[Calibration, _Sam
 
 def _settle(model: Calibration, sample: _Sample) -> tuple[Calibration, _Sample]:
     """With both lattices known, polish the lasers and the motion, until they are sharp enough to show any decimals."""
-    few = sample.few
+    few = Sample(sample.few.xyz, sample.few.rows, sample.few.times)
     for _ in range(ALTERNATIONS):
         if sample.motion:
             model = polished(model, sample.measured, sample.rows)
-            sample = sample.under(track(model, sample.motion, True, few.xyz, few.rows, few.times))
+            sample = sample.under(track(model, sample.motion, True, few))
     decimals = find_decimals(sample.measured)
     if decimals and sample.motion:
         on_decimals = partial(decimal_errors, decimals)
-        motion = refined(sample.motion, on_decimals, POSE_TERMS, few.xyz, few.times, rounds=4, precision_m=1e-7)
+        motion = refined(sample.motion, on_decimals, POSE_TERMS, few, rounds=4, precision_m=1e-7)
         sample = sample.under(motion)
     return replace(polished(model, sample.measured, sample.rows), decimals=decimals), sample

@@ -15,7 +15,7 @@ import numpy as np
 from lpcm_core.kit.jit import f32, kernel
 from lpcm_core.kit.lattice import sample_of
 
-from ..encoder.tracking import solve
+from ..encoder.constraints import solve
 from .by_laser import soft_weights
 from .cones import remounted, tilted_towards
 

@@ -106,8 +106,8 @@ def _organised_shifts(
     """Each laser's azimuth beyond that of the fullest; None if the firings repeat, and so are really echoes."""
     firings = organised(model, keying, len(scan.rows)).firings
     fullest = np.bincount(scan.own_rows).argmax()
-    of_fullest = np.where(scan.rows == fullest, firings, -1).astype(np.int32)
-    means = mean_azimuths(of_fullest, firings[-1] + 1, locate(model, scan.xyz, scan.rows), model.azimuth_steps)
+    of_fullest = np.where(scan.rows == fullest, scan.rows, np.int32(-1))
+    means = mean_azimuths(firings, firings[-1] + 1, of_fullest, locate(model, scan.xyz, scan.rows), model.azimuth_steps)
     if np.mean(np.abs(np.diff(means)) < spacing / 4) > 0.3:
         return None
     return medians(scan.own_rows, model.rows, _wrapped(azimuths - means[firings[scan.on_rays]], model))
@@ -214,9 +214,8 @@ def _past_firings(model: Calibration, keying: Keying, scan: _Scan) -> np.ndarray
     """How far each point on a ray lies past the mean azimuth of its firing."""
     spherical = locate(model, scan.xyz, scan.rows)
     firings = find_firings(model, keying, scan.rows, spherical)
-    numbers = np.where(scan.rows < 0, -1, firings.numbers).astype(np.int32)
-    means = mean_azimuths(numbers, len(firings.azimuths), spherical, model.azimuth_steps)
-    return _wrapped(spherical.azimuths[scan.on_rays] - means[numbers[scan.on_rays]], model)
+    means = mean_azimuths(firings.numbers, len(firings.azimuths), scan.rows, spherical, model.azimuth_steps)
+    return _wrapped(spherical.azimuths[scan.on_rays] - means[firings.numbers[scan.on_rays]], model)
 
 
 def _nearer_off_steps(model: Calibration, past: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> Calibration:

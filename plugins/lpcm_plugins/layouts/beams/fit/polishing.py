@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..calibration import COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Calibration
+from ..encoder.constraints import robust_weights
 from ..encoder.locating import locate
-from ..encoder.tracking import robust_weights
 from .by_laser import lines
 
 ROBUST_ROUNDS = 3

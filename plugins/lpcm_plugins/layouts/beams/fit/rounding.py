@@ -108,6 +108,7 @@ class _Sample:
         self._xyz = xyz.take(chosen, axis=1)
         self._rows = rows[chosen]
         self._shape = (1, model.rows, size)
+        self._cells = np.arange(model.rows * size, dtype=np.int32)
         self._wanted = self._xyz.astype(np.float32)
         self._integers: dict[int, tuple[Cells, np.ndarray]] = {}  # they depend only on the azimuth's convention
 
@@ -139,7 +140,7 @@ class _Sample:
             firings = np.zeros(self._shape[2], np.int32)  # each point has its whole azimuth as a deviation
             cells = Cells(np.ones(self._shape, bool), firings, model.range_stride, 0, azimuth_deviations=azimuths)
             self._integers[model.axes] = cells, ranges
-        return cast(model, *self._integers[model.axes])
+        return cast(model, *self._integers[model.axes], self._cells, all_have_ranges=True)
 
 
 def _single(values: np.ndarray | float) -> np.ndarray:

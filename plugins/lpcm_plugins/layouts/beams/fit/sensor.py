@@ -15,7 +15,7 @@ from ..calibration import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, S
 from ..encoder.firings import Key, Keying
 from ..encoder.labels import ByField, Labeller, returns_of
 from ..encoder.locating import locate, nearest_cones
-from ..encoder.measuring import leading_points
+from ..encoder.moved import leading_points
 from ..encoder.profile import EncoderProfile
 from ..motion import TimeSource, unmounted
 from .cones import still_cones
