@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from . import byte_coders, predictors, rans, sequence
+from . import byte_coders, predictors, rans, rans16, sequence
 from .arithmetic import Reader, inflate, refusing, require
 from .beams import Beams
 from .neural import Neural
@@ -14,6 +14,7 @@ PLUGINS: dict[tuple[str, str], Callable[[dict[str, Any], bytes], Any]] = {
     ("layout", "sequence"): lambda parameters, data: sequence.decode,
     ("layout", "beams"): lambda parameters, data: Beams(data).decode,
     ("coder", "rans"): lambda parameters, data: rans.decode,
+    ("coder", "rans16"): lambda parameters, data: rans16.decode,
     ("coder", "ppmd"): lambda parameters, data: byte_coders.ByteCoder(byte_coders.Ppmd(parameters).expand).decode,
     ("coder", "zstd"): lambda parameters, data: byte_coders.ByteCoder(byte_coders.expand_zstd).decode,
     ("coder", "lz4"): lambda parameters, data: byte_coders.ByteCoder(byte_coders.expand_lz4).decode,

@@ -59,6 +59,9 @@ def test_the_reference_decoder_gives_the_bits_of_real_scans(data, tmp_path, pres
 MUTANTS = [
     ("nlms", "0.625", "0.626", "ordinary-fast"),
     ("nlms", "896", "800", "ordinary-fast"),
+    ("rans16", "i16(11 +", "i16(12 +", "ordinary-rans16-fast"),
+    ("rans16", "i // 16", "i // self.count", "rans16-states"),
+    ("rans16", "plane %= 2**16", "pass", "rans16-ramp"),
     ("masks", "65535", "65536", "ordinary-fast"),
     ("corrections", "top - exponent, 31", "top - exponent, 3", "exponents"),
     ("beams", "scaled > nearest, 1, -1", "scaled > nearest, -1, 1", "decimals"),
