@@ -30,7 +30,7 @@ def compress(
 ) -> bytes:
     """A whole LPCM file of one scan: an (N, k) array of x, y, z and more, or a structured array. Lengths are metres."""
     file = io.BytesIO()
-    options["gop"] = 1
+    options["gop"] = 2  # it is never full, so it is coded as the writer closes, on this thread
     workers = workers if np.size(points) > LARGE_NUMBERS else 1
     with Writer(file, preset, max_error, workers, fields=fields, reorder=reorder, sensor=sensor, **options) as writer:
         writer.write(points)

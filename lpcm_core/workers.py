@@ -1,9 +1,10 @@
 """Where jobs run: on the calling thread, on a pool of threads, or on the caller's executor."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from .errors import LpcmError
@@ -69,6 +70,40 @@ class Workers:
         if self._pool and self._pool_process == os.getpid():
             self._pool.shutdown(cancel_futures=True)
         self._pool = None
+
+
+class Line:
+    """A thread that starts jobs one after another, so that whoever gives them need not wait for that."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "lpcm-planner")  # it starts with the first job
+        self._last: Future[Any] = finished(None)
+
+    def submit[Result](self, start: Callable[[], Future[Result]]) -> Future[Result]:
+        """The result of the job that `start` starts, or the fault of either."""
+        outcome: Future[Result] = Future()
+
+        def settle(done: Future[Any], is_start: bool) -> None:
+            try:
+                result = done.result()
+            except BaseException as fault:
+                outcome.set_exception(fault)
+                return
+            if is_start:
+                result.add_done_callback(functools.partial(settle, is_start=False))
+            else:
+                outcome.set_result(result)
+
+        self._last = self._thread.submit(start)
+        self._last.add_done_callback(functools.partial(settle, is_start=True))
+        return outcome
+
+    def drain(self) -> None:
+        """Wait until every job has been started."""
+        wait([self._last])
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
 
 
 def finished[Result](result: Result) -> Future[Result]:

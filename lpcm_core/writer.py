@@ -1,6 +1,7 @@
 """Writes scans and attachments to a file as they come.
 
-The planner says which scans make a GOP, the workers code it, and the outbox writes the results in order.
+The caller's thread only checks and copies a scan. A full GOP is planned on a thread of its own, since that may take a
+fit. The workers code it, or with one worker that same thread does. The outbox writes the results in order.
 """
 
 import functools
@@ -20,12 +21,12 @@ from .errors import LpcmError
 from .outbox import Outbox
 from .pipeline.gop import encode_gop
 from .pipeline.intake import prepare
-from .pipeline.planner import Plan, ResourceIds, TrackPlanner
+from .pipeline.planner import Gathered, Plan, ResourceIds, TrackPlanner
 from .pipeline.sensor import Sensor
 from .scans import Scan, Track
 from .settings import Options, make_settings
 from .storage import Location, Sink
-from .workers import Workers, finished
+from .workers import Line, Workers, finished
 
 
 def _one_at_a_time[Method: Callable[..., None]](method: Method) -> Method:
@@ -62,6 +63,7 @@ class Writer:
         self._settings = make_settings(preset, max_error, fields, reorder, **options)
         self._sensor = sensor
         self._workers = Workers(workers, executor)
+        self._planning = Line()
         self._sink = Sink(file, overwrite)
         self._assembler = Assembler(self._sink.write)
         self._outbox = Outbox(self._sink.flush)
@@ -91,7 +93,7 @@ class Writer:
         self._check_open()
         pending = prepare(scan, self._settings)
         planner = self._planner(scan.track)
-        self._submit_gops(planner.add(pending, is_coded_at_once=self._workers.inline))
+        self._submit_gops(planner.add(pending))
 
     @_one_at_a_time
     def attach(self, path: str, data: bytes) -> None:
@@ -123,7 +125,7 @@ class Writer:
         """End the open GOPs, and wait until all that was added is written."""
         self._check_open()
         for planner in self._planners.values():
-            self._submit_gops(planner.flush())
+            self._submit_gops(planner.flush(), caller_waits=True)
         self._submit_chunks(self._packer.flush())
         self._outbox.wait(most=0)
 
@@ -149,6 +151,7 @@ class Writer:
                 has_footer = True
         finally:
             self._closed = True
+            self._planning.close()
             self._workers.close()
             self._outbox.discard()
             self._sink.close(has_footer)
@@ -168,16 +171,22 @@ class Writer:
             raise LpcmError(f"track {track.name!r} already has another format, frame, scale or offset")
         return planner
 
-    def _submit_gops(self, plans: Iterable[Plan]) -> None:
+    def _submit_gops(self, gops: Iterable[Gathered], caller_waits: bool = False) -> None:
         try:
-            for plan in plans:
-                self._enqueue(self._start(plan), self._add_gop)
+            for gop in gops:
+                start = functools.partial(self._start, gop.plan)
+                if caller_waits or gop.is_lent:
+                    self._planning.drain()
+                    self._enqueue(start(), self._add_gop)
+                else:
+                    self._enqueue(self._planning.submit(start), self._add_gop)
         except BaseException as fault:  # scans are lost, so the file must never get a footer
             self._outbox.fault = fault
             raise
 
-    def _start(self, plan: Plan) -> Future[CodedGop]:
+    def _start(self, make_plan: Callable[[], Plan]) -> Future[CodedGop]:
         """A GOP is one worker's job. Rival ways to code it, or the chunks of a huge scan, share all the workers."""
+        plan = make_plan()
         if len(plan) > 1:
             rivals = self._workers.share(encode_gop, plan)
             return finished(min(rivals, key=self._ids.size_with_resources))
@@ -196,4 +205,4 @@ class Writer:
 
     def _enqueue[Result](self, job: Future[Result], write: Callable[[Result], None]) -> None:
         self._outbox.add(job, write)
-        self._outbox.wait(most=self._workers.window)
+        self._outbox.wait(most=1 if self._workers.inline else self._workers.window)

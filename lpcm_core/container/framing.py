@@ -4,6 +4,7 @@ The head starts with sync bytes and has a checksum of its own. So after damage t
 is never trusted before it is checked.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -52,7 +53,7 @@ def parse(layout: Construct, data: bytes) -> Any:
 
 
 def _checked(data: bytes) -> bytes:
-    return data + records.Checksum.build(crc32(data))
+    return data + crc32(data).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def _is_whole(data: bytes) -> bool:
@@ -84,6 +85,7 @@ def read_record(read: ReadAt, offset: int) -> Record:
     return Record(offset, head.type, head.flags, body[:-CHECKSUM_BYTES])
 
 
+@functools.cache
 def opening() -> bytes:
     return records.MAGIC + seal(Type.HEADER, records.Header.build({"version": records.VERSION}))
 

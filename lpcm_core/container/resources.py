@@ -1,5 +1,6 @@
 """What frames share and name by id: tracks, schemas, plugins with their models, and source templates."""
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -60,7 +61,9 @@ def _fields(resource: Resource) -> tuple[Type, dict[str, Any]]:
     return record_types[type(resource)], fields
 
 
+@functools.lru_cache(maxsize=8)
 def resource_record(id: int, resource: Resource) -> bytes:
+    """The last few are kept: a program that compresses small clouds one by one names the same ones each time."""
     type, fields = _fields(resource)
     body = records.LAYOUTS[type].build(fields)
     if len(body) > limits.RESOURCE_BYTES:

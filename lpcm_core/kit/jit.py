@@ -16,7 +16,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.dispatcher import Dispatcher
 
 # Casts for kernels, where an integer of any width is just an integer to the type checker.
@@ -71,33 +71,41 @@ def _stamp(module: str) -> int:
     return zlib.crc32(Path(sys.modules[module].__file__ or "").read_bytes())
 
 
-class _ForgivingCache(FunctionCache):
-    """A cache that was cut by a crash, or that a full disk cannot take, costs a compilation and nothing else."""
+class _Cache(NullCache):
+    """numba's cache of one kernel, which is opened only once the kernel is called.
+
+    One that was cut by a crash, or that the disk cannot take, costs a compilation and nothing else.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # numba looks only at a kernel's own file, though the helpers that it imports are compiled into it.
-        helpers = sorted(_helper_modules(function.__module__))
-        self._cache_file._source_stamp = (self._cache_file._source_stamp, *map(_stamp, helpers))
+        self._function = function
+
+    @functools.cached_property
+    def _files(self) -> FunctionCache:
+        """numba looks only at a kernel's own source file, though the helpers that it imports are compiled into it."""
+        cache = FunctionCache(self._function)
+        helpers = sorted(_helper_modules(self._function.__module__))
+        cache._cache_file._source_stamp = (cache._cache_file._source_stamp, *map(_stamp, helpers))
+        return cache
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """It skips numba's first step, half a second of imports that only a compilation needs."""
         try:
-            return super().load_overload(signature, context)
+            return self._files._load_overload(signature, context)
         except Exception:  # unpickling broken bytes can raise anything
-            with suppress(OSError):
-                self.flush()
+            with suppress(RuntimeError, OSError):  # no folder to cache in
+                self._files.flush()
             return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(Exception):
-            super().save_overload(signature, compiled)
+            self._files.save_overload(signature, compiled)
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` to exact IEEE 754 arithmetic that releases the GIL, and cache it on disk."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError, OSError):  # no folder to cache in, or no source file
-        dispatcher._cache = _ForgivingCache(function)  # as `cache=True` does, which takes no class
+    dispatcher._cache = _Cache(function)  # as `cache=True` does, which takes no class
     return cast(Function, dispatcher)
 
 

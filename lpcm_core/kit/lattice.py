@@ -13,6 +13,8 @@ import numpy as np
 
 from ..errors import require
 from .jit import kernel
+from .statistics import median
+from .vectors import LANES, clip, load_tail, store_tail, where
 from .wire import Cursor, Packer, flags_of
 
 SAMPLE = 512
@@ -52,6 +54,12 @@ class Lattice:
                 scaled[~(np.abs(scaled) < MOST_STEPS)] = 0
         return scaled
 
+    def indices_from(self, origin: int, values: np.ndarray, reach: int) -> np.ndarray:
+        """Likewise as int32, for flat float32 or float64 values: counted from an origin, and clipped to its reach."""
+        indices = np.empty(len(values), np.int32)
+        _nearest(values, self.offset, self.divisor / self.multiplier, float(origin), float(reach), indices)
+        return indices
+
     def values(self, indices: np.ndarray, type: Any = np.float64) -> np.ndarray:
         """The float64 value at each index, which may then be rounded to float32."""
         values = np.empty(indices.shape, type)
@@ -85,6 +93,13 @@ class Lattice:
 
 
 @kernel
+def _nearest(values: np.ndarray, offset: float, scale: float, origin: float, reach: float, indices: np.ndarray) -> None:
+    for i in range(0, len(values), LANES):
+        index = np.rint((load_tail(values, i).astype(np.float64) - offset) * scale)
+        store_tail(indices, i, clip(where(abs(index) < MOST_STEPS, index, 0) - origin, reach))
+
+
+@kernel
 def _at_indices(
     indices: np.ndarray, origin: float, multiplier: float, divisor: float, offset: float, values: np.ndarray
 ) -> None:
@@ -114,7 +129,7 @@ def find_lattice(values: np.ndarray) -> Lattice | None:
         if finest.share(sample) < SHARE / 2:
             continue
         indices = finest.indices(sample_of(values, COMMON_SAMPLE)).astype(np.int64)
-        common = math.gcd(*indices.tolist())  # as in steps of 2 mm, or of 0.05
+        common = _common_factor(indices)  # as in steps of 2 mm, or of 0.05
         candidates = [finest]
         if common > 1 and len(sample) > LEAST_FOR_COMMON:
             candidates.insert(0, _best_form(common, divisor, sample))
@@ -124,16 +139,32 @@ def find_lattice(values: np.ndarray) -> Lattice | None:
     return None
 
 
+def _common_factor(indices: np.ndarray) -> int:
+    """That of a few is mostly 1 already."""
+    return 1 if math.gcd(*sample_of(indices, 16).tolist()) == 1 else int(np.gcd.reduce(indices))
+
+
 def _likely_divisors(sample: np.ndarray) -> list[float]:
     """Those that turn nearly all of some finite values into whole numbers, to within their rounding."""
     if not len(sample) or (largest := float(np.abs(sample).max())) > MOST_STEPS:
         return []
     spacing = np.spacing(np.abs(sample)).astype(np.float64)
-    is_coarse = _DIVISORS * np.median(spacing) <= 1 / LEAST_SPACINGS
+    is_coarse = _DIVISORS * median(spacing) <= 1 / LEAST_SPACINGS
     divisors = _DIVISORS[is_coarse & (_DIVISORS * largest < MOST_STEPS)]
-    scaled = sample.astype(np.float64) * divisors[:, None]
-    is_whole = np.abs(scaled - np.rint(scaled)) <= NEAR_SPACINGS * spacing * divisors[:, None]
-    return divisors[np.mean(is_whole, axis=1) >= SHARE].tolist()
+    whole_counts = np.empty(len(divisors), np.int64)
+    _count_whole(sample.astype(np.float64), spacing, divisors, whole_counts)
+    return divisors[whole_counts >= SHARE * len(sample)].tolist()
+
+
+@kernel
+def _count_whole(values: np.ndarray, spacings: np.ndarray, divisors: np.ndarray, counts: np.ndarray) -> None:
+    """For each divisor, how many of the values it makes whole numbers, to within their rounding."""
+    for index, divisor in enumerate(divisors):
+        count = 0
+        for i in range(len(values)):
+            scaled = values[i] * divisor
+            count += abs(scaled - np.rint(scaled)) <= NEAR_SPACINGS * spacings[i] * divisor
+        counts[index] = count
 
 
 def _best_form(multiple: int, divisor: float, sample: np.ndarray) -> Lattice:

@@ -184,7 +184,7 @@ def _schema_of(type: np.dtype, width: int) -> Schema:
 
 def flatten(points: np.ndarray) -> tuple[Schema, tuple[int, ...], np.ndarray]:
     """The schema and shape of a user's array, and its points as a flat structured array with every byte kept."""
-    if isinstance(points, np.ma.MaskedArray):
+    if type(points) is not np.ndarray and isinstance(points, np.ma.MaskedArray):  # importing `ma` takes a while
         raise LpcmError("a masked array would lose its mask: pass its .filled() or its .data")
     points = np.asarray(points)
     structured = points.dtype.names is not None

@@ -57,15 +57,19 @@ class Cursor:
         return self._at < len(self._data)
 
     def take(self, size: int) -> bytes:
-        self._at += size
+        start, self._at = self._at, self._at + size
         require(self._at <= len(self._data), "a stream ends early")
-        return self._data[self._at - size : self._at]
+        return self._data[start : self._at]
 
     def rest(self) -> bytes:
-        return self.take(len(self._data) - self._at)
+        start, self._at = self._at, len(self._data)
+        return self._data[start:]
 
     def count(self, most: int = (1 << 64) - 1) -> int:
         """An unsigned integer, which is refused if it is above `most`."""
+        if self._at < len(self._data) and (value := self._data[self._at]) < _MORE and value <= most:  # the usual case
+            self._at += 1
+            return value
         value = 0
         for place, byte in enumerate(self._data[self._at : self._at + LONGEST_COUNT]):
             value |= (byte % _MORE) << 7 * place

@@ -13,13 +13,27 @@ import numpy as np
 from ..errors import require
 from ..kit.jit import inline, kernel, u32
 from ..kit.lattice import sample_of
-from ..kit.vectors import LANES, count_of, lane_numbers, load_tail, packed, store, store_tail, where
+from ..kit.vectors import (
+    LANES,
+    WIDE_LANES,
+    count_of,
+    lane_numbers,
+    load_tail,
+    load_wide,
+    maximum,
+    minimum,
+    packed,
+    store,
+    store_tail,
+    where,
+)
 from ..kit.wire import Packer
 from .bits import magnitude_bits, mirrored, signed
 from .planes import PlaneReader, PlaneWriter
 
 SPARSE_SHARE = 0.015  # up to here, listing the misses costs little more than coding every value, and is much faster
 CLASSES = 32
+FLOAT_FIELDS = {2: (10, 31), 4: (23, 255), 8: (52, 2047)}  # by its bytes: where a float's exponent starts, and its bits
 
 
 class Form(IntEnum):
@@ -181,11 +195,21 @@ def _classes(predicted: Sequence[np.ndarray], form: Form) -> np.ndarray:
     exponents = np.zeros((len(predicted), len(predicted[0])), np.int16)
     for values, own in zip(predicted, exponents):
         if values.dtype.kind == "f":
-            info = np.finfo(values.dtype)
-            _find_exponents(signed(values), info.nmant, (1 << info.nexp) - 1, own)
-    largest = exponents.max(axis=0) if form == Form.RELATIVE else exponents.max()
-    np.subtract(largest, exponents, out=exponents)
-    return np.minimum(exponents, CLASSES - 1, out=exponents).astype(np.uint8).ravel()
+            _find_exponents(signed(values), *FLOAT_FIELDS[values.itemsize], own)
+    classes = np.empty(exponents.shape, np.uint8)
+    _classify(exponents, 0 if form == Form.RELATIVE else int(exponents.max()), classes)
+    return classes.ravel()
+
+
+@kernel
+def _classify(exponents: np.ndarray, least_top: int, classes: np.ndarray) -> None:
+    """How far each of (columns, N) exponents lies below the largest of its point, or below a higher top."""
+    for i in range(0, exponents.shape[1], WIDE_LANES):
+        top = maximum(load_wide(exponents[0], i), least_top)
+        for column in range(1, len(exponents)):
+            top = maximum(load_wide(exponents[column], i), top)
+        for column in range(len(exponents)):
+            store_tail(classes[column], i, minimum(top - load_wide(exponents[column], i), CLASSES - 1))
 
 
 @kernel

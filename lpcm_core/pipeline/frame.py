@@ -42,7 +42,7 @@ class GopJob:
     first: int  # the number of its first scan in the track
     track: StoredTrack
     template: Template
-    sensor: Sensor
+    sensors: Sequence[Sensor]  # one for each scan
     settings: Settings
     ids: Mapping[Resource, int]
 
@@ -74,7 +74,9 @@ def encode_frame(
     scan = pending.scan
 
     chosen = settings.inter if reference_frames else settings.intra
-    parts = _PartEncoder(job, pending, [predictor.instance for predictor in chosen], reference_frames)
+    parts = _PartEncoder(
+        job, pending, job.sensors[position], [predictor.instance for predictor in chosen], reference_frames
+    )
 
     chunks = list(mapper(parts.encode, range(0, len(pending), CHUNK_POINTS)))
 
@@ -171,6 +173,7 @@ class _Chunk:
 class _PartEncoder:
     job: GopJob
     pending: PendingScan
+    sensor: Sensor
     predictors: Sequence[Predictor]
     reference_frames: Sequence[ReferenceFrame]
 
@@ -187,7 +190,7 @@ class _PartEncoder:
     def _share_among_layouts(self, columns: Columns) -> tuple[list[Part], list[Placement]]:
         parts: list[Part] = []
         placements = []
-        for stage in self.job.sensor.stages:
+        for stage in self.sensor.stages:
             prediction = Prediction.of_part(len(parts), self.predictors, self.reference_frames)
             planes = PlaneWriter(self.job.settings.coder.instance, prediction)
             placement = encode_part(columns, stage.layout.instance, stage.codings, planes)

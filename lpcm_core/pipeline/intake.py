@@ -32,16 +32,24 @@ class Columns:
     def __len__(self) -> int:
         return len(self.cloud)
 
+    def stretch(self, count: int) -> Columns:
+        """So many of the points in a row, from the middle; or all of them, if they are not twice as many."""
+        if len(self) < 2 * count:
+            return self
+        return self._subset(slice((len(self) - count) // 2, (len(self) + count) // 2))
+
     def without(self, taken: np.ndarray | None) -> Columns | None:
         """The points that a placement left, or None if it took them all."""
         if taken is None or len(taken) == len(self):
             return None
         is_left = np.ones(len(self), bool)
         is_left[taken] = False
-        left = np.flatnonzero(is_left)
-        axes = [axis[left] for axis in self.axes]
-        others = [column[left] for column in self.others]
-        return Columns(axes, others, self.cloud.subset(left), self.box)
+        return self._subset(np.flatnonzero(is_left))
+
+    def _subset(self, chosen: np.ndarray | slice) -> Columns:
+        axes = [axis[chosen] for axis in self.axes]
+        others = [column[chosen] for column in self.others]
+        return Columns(axes, others, self.cloud.subset(chosen), self.box)
 
 
 @dataclass(frozen=True, eq=False)

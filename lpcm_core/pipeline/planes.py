@@ -15,13 +15,14 @@ from ..container.streams import Stream
 from ..contracts import HOLE, Coder, Context, Grid, Placement, Role, narrow
 from ..errors import require
 from ..kit.jit import kernel
+from ..kit.vectors import LANES, bits_of, count_of, lane_numbers, load_tail, packed
 from ..kit.wire import Cursor, Packer
 from .guides import NO_PREDICTION, Prediction
 
 PLAIN_VALUES = 24  # so few values cost less written out than a coder's tables do
 STREAM_OVERHEAD = 2  # bytes for a stream's role and size, at the least
 XOR_FLAG, NO_FLAG = b"\1", b""
-SCAN_BLOCK = 1024  # values that are compared without a branch, so that the loop is vectorised
+_EVERY_CELL = np.empty(0, bool)
 
 type PlaneWatcher = Callable[[np.ndarray, Context], None]
 
@@ -124,7 +125,7 @@ class PlaneWriter:
 
     def _plane(self, values: np.ndarray, context: Context) -> None:
         """Coders take 32 bits, so a plane that needs 64 is written as two."""
-        low = np.require(values, np.int32, ["C", "W"])
+        low = _plain_array(values.astype(np.int32, copy=False))
         high = (values - low) >> 32 if values.itemsize == 8 else None
         if high is None or not high.any():
             self.raw(context.role, self._encoded(low, context))
@@ -134,14 +135,12 @@ class PlaneWriter:
         self.raw(context.role, self._encoded(high.astype(np.int32), replace(context, guides=())))
 
     def _encoded(self, plane: np.ndarray, context: Context) -> bytes | bytearray:
-        values = plane.ravel()
-        mask = np.ones(plane.size, bool) if context.mask is None else context.mask.ravel()
-        count = plane.size if context.mask is None else np.count_nonzero(mask)
-        first = int(values[mask.argmax()]) if count else 0
-        if _is_constant(values, mask, first):
+        values, mask = plane.ravel(), _EVERY_CELL if context.mask is None else context.mask.ravel()
+        first, is_constant, is_tiny = _survey(values, mask)
+        if is_constant:
             return Packer([Mode.CONSTANT]).integers([first]) if first else b""
-        if count <= PLAIN_VALUES:
-            return Packer([Mode.PLAIN]).integers(values[mask].tolist())
+        if is_tiny:
+            return Packer([Mode.PLAIN]).integers((values[mask] if len(mask) else values).tolist())
         return bytes([Mode.CODED]) + self._coder.encode(plane, context)
 
 
@@ -229,7 +228,7 @@ class PlaneReader:
 
     def _through_coder(self, data: bytes, context: Context) -> np.ndarray:
         require(all(context.shape), "a plane with no cells is coded")
-        plane = np.require(self._coder.decode(data, context), requirements=["C", "W"])
+        plane = _plain_array(np.asarray(self._coder.decode(data, context)))
         require(plane.shape == context.shape and plane.dtype == np.int32, "a coder gave a plane of another shape")
         if context.mask is not None:
             _clear_outside(context.mask.ravel(), plane.ravel())
@@ -239,25 +238,38 @@ class PlaneReader:
 def _written_out(mode: int, stream: Cursor, context: Context) -> np.ndarray:
     """A plane that is stored as one value, or as all of them."""
     require(mode in (Mode.CONSTANT, Mode.PLAIN), "a plane has an unknown mode")
-    mask = np.ones(context.shape, bool) if context.mask is None else context.mask
-    count = 1 if mode == Mode.CONSTANT else int(np.count_nonzero(mask))
-    plane = np.zeros(context.shape, np.int32)
-    plane[mask] = np.array(stream.integers(count), np.int64).astype(np.int32)
+    mask, plane = context.mask, np.zeros(context.shape, np.int32)
+    count = 1 if mode == Mode.CONSTANT else plane.size if mask is None else int(np.count_nonzero(mask))
+    values = np.array(stream.integers(count), np.int64).astype(np.int32)
+    if mask is None:
+        plane.ravel()[:] = values
+    else:
+        plane[mask] = values
     return plane
 
 
+def _plain_array(array: np.ndarray) -> np.ndarray:
+    """Contiguous and writable, so that kernels are compiled for one kind of array."""
+    return array if array.flags.carray else array.copy()
+
+
 @kernel
-def _is_constant(values: np.ndarray, mask: np.ndarray, value: int) -> bool:
-    """Whether the flat `values` equal `value` wherever `mask` is set."""
-    for start in range(0, len(values), SCAN_BLOCK):
-        block = values[start : start + SCAN_BLOCK]
-        has_value = mask[start : start + SCAN_BLOCK]
-        others = 0
-        for i in range(len(block)):
-            others += has_value[i] & (block[i] != value)
-        if others:
-            return False
-    return True
+def _survey(values: np.ndarray, mask: np.ndarray) -> tuple[int, bool, bool]:
+    """The first of the flat values in a mask, or 0; whether all equal it; and whether they are few enough to write out.
+
+    An empty mask has every cell.
+    """
+    first, count, is_constant = 0, 0, True
+    for i in range(0, len(values), LANES):
+        has_value = load_tail(mask, i) if len(mask) else lane_numbers() < len(values) - i
+        value = load_tail(values, i)
+        if not count and bits_of(has_value):
+            first = packed(value, has_value)[0]
+        count += count_of(has_value)
+        is_constant &= not bits_of(has_value & (value != first))
+        if count > PLAIN_VALUES and not is_constant:
+            break
+    return first, is_constant, count <= PLAIN_VALUES
 
 
 @kernel

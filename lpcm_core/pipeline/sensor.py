@@ -3,6 +3,9 @@
 The search is greedy. Each layout offers its models, and each model codes the scan's geometry on trial. The one that
 saves most over the general layout becomes a stage, and the search goes on with the points that it left. So a cloud
 that was merged from two sensors gets two stages, and a last one for its strays.
+
+The general layout's models are tried on a stretch of the points first. That is enough to rank them, and to see that a
+sensor's rays beat them by far.
 """
 
 from collections.abc import Sequence
@@ -21,6 +24,11 @@ from .planes import PlaneWriter
 
 SEARCH_POINTS = 4096  # with fewer, a search costs more time than it saves bytes
 MOST_SENSORS = 3  # in one cloud
+CLEAR_WIN = 0.7  # of the general layout's bytes a point, as a stretch shows them
+RIVAL_SHARE, RIVAL_GAP = (
+    8,
+    1.02,
+)  # models are ranked on one in so many points; any within the gap of the best is a rival
 
 
 @dataclass(frozen=True)
@@ -54,10 +62,15 @@ class _Trial:
     layout: PluginInstance
     placement: Placement
     size: int  # bytes of geometry, with the model
+    points: int  # that those bytes hold
+
+    @property
+    def rate(self) -> float:
+        return self.size / self.points
 
     def excess(self, rate: float) -> float:
         """Its bytes beyond those that its points would take at `rate` bytes each."""
-        return self.size - rate * len(self.placement.cells)
+        return self.size - rate * self.points
 
 
 def fit(columns: Columns, schema: Schema, settings: Settings) -> Sensor:
@@ -69,9 +82,12 @@ def fit(columns: Columns, schema: Schema, settings: Settings) -> Sensor:
     planes = PlaneWriter(settings.trial_coder.instance)
     stages: list[Stage] = []
     while True:
-        fallback = _best_general(general, columns, planes)
-        rate = fallback.size / len(columns)
-        best = _best_special(special, columns, planes, rate) if len(stages) < MOST_SENSORS else None
+        trials = (
+            []
+            if len(stages) == MOST_SENSORS
+            else [trial for layout in special for trial in _trials(layout, columns, planes)]
+        )
+        fallback, best = _compare(trials, general, columns, planes)
         if best is None:
             last = _stage(fallback.layout, fallback.placement, columns, planes)
             break
@@ -93,33 +109,52 @@ def refit_fields(sensor: Sensor, columns: Columns, schema: Schema, settings: Set
     return Sensor(schema, (first, *others))
 
 
-def _best_general(layout: PluginInstance, columns: Columns, planes: PlaneWriter) -> _Trial:
+def _compare(
+    special: Sequence[_Trial], general: PluginInstance, columns: Columns, planes: PlaneWriter
+) -> tuple[_Trial, _Trial | None]:
+    """The best of the general layout, and the special trial that saves most over it.
+
+    If none saves, the first is a trial of all the points.
+    """
+    if special:
+        glimpse = _general_trials(general, columns.stretch(SEARCH_POINTS), planes)[0]
+        best = min(special, key=lambda trial: trial.excess(glimpse.rate))
+        if best.rate < CLEAR_WIN * glimpse.rate:
+            return glimpse, best
+
+    stretch = columns.stretch(max(len(columns) // RIVAL_SHARE, RIVAL_SHARE * SEARCH_POINTS))
+    trials = _general_trials(general, stretch, planes)
+    if stretch is not columns:
+        rivals = [trial.layout for trial in trials if trial.size <= RIVAL_GAP * trials[0].size]
+        trials = [trial for rival in rivals if (trial := _trial(rival, columns, planes))]
+    fallback = min(trials, key=lambda trial: trial.size)
+    saving = [trial for trial in special if trial.excess(fallback.rate) < 0]
+    return fallback, min(saving, key=lambda trial: trial.excess(fallback.rate), default=None)
+
+
+def _general_trials(layout: PluginInstance, columns: Columns, planes: PlaneWriter) -> list[_Trial]:
+    """The smallest first."""
     trials = _trials(layout, columns, planes)
     if not trials:
         raise LpcmError(f"the layout {layout.plugin.id!r} did not take the points")
-    return min(trials, key=lambda trial: trial.size)
-
-
-def _best_special(
-    layouts: Sequence[PluginInstance], columns: Columns, planes: PlaneWriter, rate: float
-) -> _Trial | None:
-    """The model that saves most over the general layout's `rate`, if any saves."""
-    trials = [trial for layout in layouts for trial in _trials(layout, columns, planes)]
-    saving = [trial for trial in trials if trial.excess(rate) < 0]
-    return min(saving, key=lambda trial: trial.excess(rate), default=None)
+    return sorted(trials, key=lambda trial: trial.size)
 
 
 def _trials(layout: PluginInstance, columns: Columns, planes: PlaneWriter) -> list[_Trial]:
-    trials = []
-    for model in layout.instance.fit(columns.cloud):
-        trial = planes.trial()
-        placement = encode_geometry(columns, model, trial)
-        if placement is None:
-            continue
-        if (rest := _rest_of(model)) and (left := columns.without(placement.taken)):
-            encode_geometry(left, rest, trial)
-        trials.append(_Trial(layout.having(model), placement, trial.size + len(model.data)))
-    return trials
+    trials = (_trial(layout.having(model), columns, planes) for model in layout.instance.fit(columns.cloud))
+    return [trial for trial in trials if trial]
+
+
+def _trial(layout: PluginInstance, columns: Columns, planes: PlaneWriter) -> _Trial | None:
+    model, written = layout.instance, planes.trial()
+    placement = encode_geometry(columns, model, written)
+    if placement is None:
+        return None
+    points = len(placement.cells)
+    if (rest := _rest_of(model)) and (left := columns.without(placement.taken)):
+        encode_geometry(left, rest, written)
+        points = len(columns)
+    return _Trial(layout, placement, written.size + len(model.data), points)
 
 
 def _stage(layout: PluginInstance, placement: Placement, columns: Columns, planes: PlaneWriter) -> Stage:

@@ -1,5 +1,6 @@
 """The built-in plugins. They register as any package's do, through the entry-point group `lpcm`."""
 
+import functools
 from typing import Any
 
 from lpcm_core.registry import Kind, Plugin, hookimpl
@@ -12,6 +13,12 @@ def _plugin(kind: Kind, id: str, factory: str, summary: str, **details: Any) -> 
 
 @hookimpl
 def lpcm_plugins() -> list[Plugin]:
+    return list(_built_in())
+
+
+@functools.cache
+def _built_in() -> list[Plugin]:
+    """Made once, since every choice of a plugin asks for them."""
     return [
         _plugin("format", "bin", "bin:Bin", "KITTI, nuScenes and other bare records", suffixes=(".bin",)),
         _plugin("format", "npy", "npy:Npy", "NumPy arrays", suffixes=(".npy",)),

@@ -168,7 +168,8 @@ def _where(emit: Emitter, flags: Operand, chosen: Operand, other: Operand) -> An
 @compiled_as(_where, _where_type, types.Type, types.Type, types.Type)
 def where(flags: Vector, chosen: Vector, other: Vector) -> Vector:
     """`np.where`, also for plain numbers. So one function can serve both numbers and vectors."""
-    return np.asarray(np.where(flags, chosen, other))[()]
+    like = np.asarray(chosen if np.ndim(chosen) else other)
+    return np.where(flags, np.asarray(chosen).astype(like.dtype), np.asarray(other).astype(like.dtype))[()]
 
 
 @compiled_as(lambda emit, number: emit.vector(number, emit.result), VectorType, types.Number)

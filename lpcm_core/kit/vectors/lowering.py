@@ -1,8 +1,10 @@
 """The type of a vector in numba, and how an operation on it becomes LLVM instructions."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -119,7 +121,26 @@ def compiled_as[Function: Callable[..., Any]](
     """Mark a new operation. Its body says in numpy what it means, and runs only with NUMBA_DISABLE_JIT."""
 
     def taught(function: Function) -> Function:
-        teach(function, returns, emit, form)
-        return function
+        @functools.wraps(function)
+        def operation(*arguments: Any) -> Any:
+            return _as_vectors(function(*arguments))
+
+        teach(operation, returns, emit, form)
+        return cast(Function, operation)
 
     return taught
+
+
+class _Uncompiled(np.ndarray):
+    """A vector with NUMBA_DISABLE_JIT. As when it is compiled, every number beside it takes its type."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
+        arrays = [np.asarray(each) if np.ndim(each) else np.asarray(each).astype(self.dtype) for each in inputs]
+        with np.errstate(all="ignore"):
+            return _as_vectors(getattr(ufunc, method)(*arrays, **options))
+
+
+def _as_vectors(result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(map(_as_vectors, result))
+    return result.view(_Uncompiled) if isinstance(result, np.ndarray) else result

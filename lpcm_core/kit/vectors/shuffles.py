@@ -1,4 +1,4 @@
-"""Operations across the lanes of a vector. It can also be indexed, by a lane or by a vector of lanes, and summed."""
+"""Operations across the lanes of a vector. It can also be indexed, by a lane or by a vector of lanes."""
 
 import operator
 from typing import Any
@@ -54,7 +54,6 @@ def _cumsum(emit: Emitter, vector: Operand) -> Any:
 
 teach(operator.getitem, _element, _lane, [VectorType, types.Integer])
 teach(operator.getitem, _same, _lanes, [VectorType, VectorType])
-teach(np.cumulative_sum, _same, _cumsum, [VectorType])
 
 
 def _bits(emit: Emitter, flags: Operand) -> Any:
@@ -67,10 +66,6 @@ def _count(emit: Emitter, flags: Operand) -> Any:
 
 def _union(emit: Emitter, vector: Operand) -> Any:
     return emit.intrinsic("vector.reduce.or", vector.value, returns=vector.value.type.element)
-
-
-def _shifted_in(emit: Emitter, before: Operand, vector: Operand) -> Any:
-    return emit.shuffle(before.value, vector.value, range(LANES - 1, 2 * LANES - 1))
 
 
 def _halves(emit: Emitter, vector: Operand) -> Any:
@@ -98,7 +93,7 @@ def _transposed(emit: Emitter, rows: Operand) -> Any:
 @compiled_as(_bits, lambda flags: types.int64, VectorType)
 def bits_of(flags: Vector) -> int:
     """A bit for each lane's flag, the first one lowest."""
-    return int(flags @ (1 << np.arange(len(flags))))
+    return int(np.asarray(flags) @ (1 << np.arange(len(flags))))
 
 
 @compiled_as(_count, lambda flags: types.int64, VectorType)
@@ -113,16 +108,16 @@ def count_bits(word: int) -> int:
     return (int(word) & (1 << 64) - 1).bit_count()
 
 
+@compiled_as(_cumsum, _same, VectorType)
+def running_sums(vector: Vector) -> Vector:
+    """Of integers: each lane plus those before it."""
+    return np.cumsum(np.asarray(vector), dtype=vector.dtype)
+
+
 @compiled_as(_union, _element, VectorType)
 def union_of(vector: Vector) -> Any:
     """The bits that any lane has."""
     return np.bitwise_or.reduce(vector)
-
-
-@compiled_as(_shifted_in, _same, VectorType, VectorType)
-def shifted_in(before: Vector, vector: Vector) -> Vector:
-    """Each lane's predecessor in a sequence, given the vector before."""
-    return np.concatenate([before[-1:], vector[:-1]])
 
 
 @compiled_as(_halves, lambda vector: types.UniTuple(VectorType(vector.element), 2), VectorType)
@@ -146,6 +141,14 @@ def transposed(rows: tuple[Vector, ...]) -> tuple[Vector, ...]:
 def lane_numbers() -> Vector:
     """0, 1, 2 and so on, as int32."""
     return load(_LANE_NUMBERS, 0)
+
+
+@inline
+def sum_of(vector: Vector) -> Any:
+    total = vector[0]
+    for lane in range(1, LANES):
+        total += vector[lane]
+    return total
 
 
 @inline

@@ -4,6 +4,7 @@ The search is greedy, from the quickest coding to the slowest. Each candidate is
 far by a margin, since every later scan pays for it in time.
 """
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ import numpy as np
 
 from ...contracts import Placement
 from ...kit.lattice import sample_of
+from ...kit.moving import scatter
+from ...kit.statistics import quantile
 from ..bits import widened
 from ..planes import PlaneWriter
 from .coding import RANGES, FieldCoding, FieldWriter, is_constant
@@ -24,6 +27,7 @@ CANDIDATE_FIELDS = 4  # how many earlier fields are tried as help
 MOST_HELPERS = 2  # how many of them one field takes
 SEARCHED_FIELDS = 24  # the others keep the plain coding, which also bounds how deeply fields depend on each other
 SLOPE_SAMPLE = 4096
+RISING_SHARE = 0.9  # of neighbours
 SLOPE_SCATTER = 0.2  # of the slope: if neighbours disagree by more, there is no one slope
 
 
@@ -112,34 +116,62 @@ class _Search:
         placement = self._fields.placement
         yield by_row
 
-        along_rows = np.argsort(placement.cells)  # neighbours along a row share its term, so their difference has none
-        reals = widened(values)[along_rows]
+        left, right = self._neighbours  # they share their row's term, so their difference has none
+        rises = widened(values.take(right)) - widened(values.take(left))
         with_regressors = [
             replace(by_row, regressor=Regressor.RANGE),
             replace(by_row, regressor=Regressor.AZIMUTH),
             *(replace(by_row, regressor=Regressor.FALLOFF, source=source) for source in sources),
         ]
         for regression in with_regressors:
-            regressor = regression.regressor_values(placement, self._fields.coded)[along_rows]
-            if slope := _slope(reals, regressor):
+            regressor = regression.regressor_values(placement, self._fields.coded)
+            if slope := _slope(rises, regressor.take(right) - regressor.take(left)):
                 yield replace(regression, slope=slope)
                 round_slope = float(f"{slope:.3g}")  # a driver's constant, such as 0.002 m a unit
                 if round_slope != slope:
                     yield replace(regression, slope=round_slope)
 
-        yield replace(by_row, by_firing=True)
-        if placement.occupied.all():
+        if self._rows_rise_alike(values):
+            yield replace(by_row, by_firing=True)
+        if placement.occupied.all() and np.mean(rises >= 0) > RISING_SHARE:  # a time
             yield replace(by_row, by_firing=True, rolled=True)
 
+    @functools.cached_property
+    def _points(self) -> np.ndarray:
+        """(rows through the layers, columns): the point in each cell, or -1."""
+        placement = self._fields.placement
+        points = np.full(placement.occupied.shape, -1, np.int32)
+        scatter(np.arange(len(placement.cells), dtype=np.int32), placement.cells, points.ravel())
+        return points.reshape(-1, points.shape[2])
 
-def _slope(values: np.ndarray, regressor: np.ndarray) -> float:
-    """The median slope of `values` on `regressor` between neighbouring points, or 0 if there is no one slope.
+    @functools.cached_property
+    def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        """A sample of the points, and the next along the rows of each."""
+        along_rows = self._points[self._points >= 0]
+        return sample_of(along_rows[:-1], SLOPE_SAMPLE), sample_of(along_rows[1:], SLOPE_SAMPLE)
+
+    def _rows_rise_alike(self, values: np.ndarray) -> bool:
+        """Whether, from one firing to a far one, the values of neighbouring rows mostly change by about as much."""
+        staggers = self._fields.placement.staggers
+        height, columns = self._points.shape
+        rows, firings = np.divmod(sample_of(np.arange((height - 1) * columns), SLOPE_SAMPLE), columns)
+        rows = np.array([rows, rows, rows + 1, rows + 1])
+        firings = np.array([firings, firings + columns // 16] * 2)
+        if staggers is not None:
+            firings += staggers.take(rows, mode="wrap")
+        corners = self._points[rows, firings % columns]
+        before, after, next_before, next_after = widened(values.take(corners[:, (corners >= 0).all(axis=0)]))
+        rise, next_rise = after - before, next_after - next_before
+        are_alike = np.abs(rise - next_rise) <= SLOPE_SCATTER * np.abs(rise)
+        return bool(2 * np.count_nonzero(are_alike) >= len(are_alike))
+
+
+def _slope(rise: np.ndarray, run: np.ndarray) -> float:
+    """The median slope of a field on a regressor between neighbouring points, or 0 if there is no one slope.
 
     Only the tenth with the longest run count, since rounding spoils the slope of a short one.
     """
-    rise = sample_of(np.diff(values), SLOPE_SAMPLE)
-    run = sample_of(np.diff(regressor), SLOPE_SAMPLE)
-    long_run = max(np.quantile(np.abs(run), 0.9), 1)
+    long_run = max(quantile(np.abs(run), 0.9), 1)
     counts = (np.abs(run) >= long_run) & np.isfinite(rise)
     if not counts.any():
         return 0.0

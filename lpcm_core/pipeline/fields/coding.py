@@ -108,7 +108,8 @@ class FieldWriter:
             reals = widened(values)
             units = np.ones(len(values))  # how finely each value is known
             if regression.real:
-                units = np.spacing(np.abs(reals).astype(values.dtype)).astype(np.float64, copy=False)
+                sizes = np.abs(values)  # as `np.spacing`, which is not vectorised
+                units = widened((signed(sizes) + 1).view(values.dtype) - sizes)
             if apart:
                 np.copyto(reals, np.nan, where=~_has_range(placement))
             return write_terms(self.planes, role, regression, reals, units, placement, self.coded)

@@ -11,7 +11,6 @@ from enum import IntEnum
 import numpy as np
 
 from ...errors import require
-from ...kit.jit import i32, kernel
 from ...kit.lattice import SHARE, Lattice, find_lattice, sample_of
 from ...kit.wire import Cursor, Packer
 from ..bits import from_ordered, ordered, rounded
@@ -21,6 +20,7 @@ PALETTE_REPEATS = 3  # a palette is tried if each value of a sample comes more o
 PALETTE_GAP = 64  # and the values lie more strides apart than this
 POINTS_PER_ENTRY = 64  # that pay for storing it
 STRIDE_SAMPLE = 64
+INT32_REACH = (1 << 31) - 1
 
 
 class Tag(IntEnum):
@@ -51,17 +51,6 @@ class Steps:
         packer.count(Tag.STEPS).integers([self.base, self.stride])
 
 
-@kernel
-def _nearest(values: np.ndarray, offset: float, scale: float, indices: np.ndarray) -> bool:
-    """`Lattice.indices` in one pass, for the common case. Returns False if an index does not fit 32 bits."""
-    strays = 0
-    for i in range(len(values)):
-        index = np.rint((values[i] - offset) * scale)
-        strays += not abs(index) < 2**31
-        indices[i] = i32(index if abs(index) < 2**31 else 0.0)
-    return not strays
-
-
 @dataclass(frozen=True)
 class Decimals:
     """Floats on a lattice."""
@@ -70,8 +59,8 @@ class Decimals:
 
     def indices(self, values: np.ndarray) -> np.ndarray:
         if values.dtype == np.float32:
-            indices = np.empty(len(values), np.int32)
-            if _nearest(values, self.lattice.offset, 1 / self.lattice.step, indices):
+            indices = self.lattice.indices_from(0, values, INT32_REACH)
+            if indices.min() > -INT32_REACH and indices.max() < INT32_REACH:
                 return indices
         return self.lattice.indices(values).astype(np.int64)
 

@@ -18,6 +18,7 @@ from ...contracts import Placement
 from ...kit.jit import i32, kernel, u32
 from ...kit.lattice import sample_of
 from ...kit.moving import at_cells
+from ...kit.statistics import median
 from ...kit.wire import LARGEST_REAL, Cursor, Packer, flags_of
 from ..bits import rounded
 from ..planes import PlaneReader, PlaneWriter
@@ -103,7 +104,7 @@ def write_terms(
     base = _first_storable(values)
     unexplained = values - base
     unexplained -= predictions
-    ballot = _Ballot(unexplained, units, usual_unit=float(np.median(sample_of(units))))
+    ballot = _Ballot(unexplained, units, usual_unit=median(sample_of(units)))
     row_terms, firing_terms = _fit_terms(ballot, rows, firings, placement, regression.by_firing)
 
     quantum = _quantum(np.concatenate([row_terms, firing_terms]), ballot.usual_unit, regression.real)
@@ -111,7 +112,7 @@ def write_terms(
     firing_counts = rounded(firing_terms / quantum, INT64)
     firing_steps = np.diff(firing_counts, prepend=0)
     has_usual_step = regression.by_firing and np.abs(firing_steps).max() < 1 << 52
-    usual_step = int(np.median(firing_steps)) if has_usual_step else 0
+    usual_step = int(median(firing_steps)) if has_usual_step else 0
 
     planes.raw(role, Packer().reals([base, quantum]).integers([usual_step]))
     if rolls is not None:

@@ -22,6 +22,7 @@ COMMANDS = (  # in the order of --help
     *("map", "view", "poses", "eval"),
     *("bench", "train", "conformance"),
 )
+YOUNG_OBJECTS = 200_000  # between searches for cycles: the imports make so many, and all of those stay
 INTERRUPTED = 130  # typer's exit status for Ctrl-C
 
 app = typer.Typer(
@@ -91,6 +92,7 @@ def main() -> None:
         if hasattr(signal, name) and signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers are LPCM's own threads
+    gc.set_threshold(YOUNG_OBJECTS)
     status = run(sys.argv[1:])
     gc.freeze()  # or the interpreter ends by searching all of numba's objects, which takes 0.3 s
     sys.exit(status)

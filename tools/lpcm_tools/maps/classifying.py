@@ -8,8 +8,8 @@ from lpcm_core.contracts import Placement, Rays
 from lpcm_core.errors import LpcmError
 from lpcm_core.kit.weights import read_weights
 from lpcm_core.pipeline.intake import prepare
+from lpcm_core.pipeline.keeper import SensorKeeper
 from lpcm_core.pipeline.planes import PlaneWriter
-from lpcm_core.pipeline.planner import SensorKeeper
 from lpcm_core.scans import Scan
 from lpcm_core.settings import make_settings
 from lpcm_plugins.networks.segmenter import NAME, Kind, Segmenter
@@ -35,7 +35,7 @@ class Classifier:
         """A LAS class code for each point. A point on no ray gets 0."""
         pending = prepare(scan, self._settings)
         columns = pending.columns(self._settings)
-        *sensors, _ = self._keeper.sensor(columns, pending.schema).stages
+        *sensors, _ = self._keeper.sensors([pending])[0].stages
         codes = np.zeros(len(pending), np.uint8)
         cloud = columns.cloud
         left = np.arange(len(cloud))  # the indices of `cloud` among the scan's points

@@ -22,7 +22,8 @@ BLOCK_PATTERNS, SEEKING_PATTERNS, PATTERNS = 1024, 1056, 1184
 # error, and the shift grows with use, so it learns quickly and then settles.
 EVEN_ODDS = 32768 << 8
 SLOWEST = 7
-SHIFTS = np.array([min(max(uses, 1).bit_length(), SLOWEST) for uses in range(256)], np.uint8)
+SETTLED = 1 << SLOWEST  # uses, beyond which none need be counted
+SHIFTS = np.array([min((uses + 1).bit_length(), SLOWEST) for uses in range(256)], np.uint8)  # by the uses before
 
 WORD = 0xFFFFFFFF
 CODE_BYTES = 4
@@ -33,13 +34,14 @@ def encode_mask(mask: np.ndarray) -> bytes:
     rows, flags = _padded(mask.shape)
     flags[:] = mask
     data = np.empty(5 * mask.size + 8, np.uint8)  # one flag can shift out all four bytes
-    size = _walk(rows, rows.view(np.int64), mask.shape[1], data, False, _new_odds())
+    size = _encode(rows, rows.view(np.int64), mask.shape[1], data, _new_odds(), np.empty(rows.shape[1], np.uint8))
     return data[:size].tobytes()
 
 
 def decode_mask(data: bytes, shape: tuple[int, ...]) -> np.ndarray:
     rows, flags = _padded(shape)
-    size = _walk(rows, rows.view(np.int64), shape[1], np.frombuffer(bytearray(data), np.uint8), True, _new_odds())
+    stored = np.frombuffer(bytearray(data), np.uint8)
+    size = _decode(rows, rows.view(np.int64), shape[1], stored, _new_odds(), np.empty(rows.shape[1], np.uint8))
     require(size == len(data), "a mask's bytes do not end with its bits")
     return flags.astype(np.int32)
 
@@ -71,12 +73,12 @@ def _code(
     middle = low + (((high - low) * probability) >> 16)
     if decoding:
         bit = int(code <= middle)
-    low, high = (low, middle) if bit else (middle + 1, high)
+    if_set = -bit  # all ones, or none: a branch here could not be predicted
+    low, high = low + ((middle + 1 - low) & ~if_set), high + ((middle - high) & if_set)
 
-    uses = min((entry & 255) + 1, 255)
-    shift = i64(SHIFTS[u32(uses)])
-    probability += (65535 - probability) >> shift if bit else -(probability >> shift)
-    odds[u32(pattern)] = probability << 8 | uses
+    uses = entry & 255
+    change = (probability ^ (if_set & 65535)) >> i64(SHIFTS[u32(uses)])  # of the way to 65535, or to 0
+    odds[u32(pattern)] = entry + (((change ^ ~if_set) - ~if_set) << 8) + (uses < SETTLED)
 
     while (low ^ high) >> 24 == 0:
         if decoding:
@@ -90,8 +92,33 @@ def _code(
 
 
 @kernel
-def _walk(rows: np.ndarray, words: np.ndarray, columns: int, data: np.ndarray, decoding: bool, odds: np.ndarray) -> int:
-    """Code the padded uint8 `rows`, which `words` sees by blocks. Returns the number of bytes written or read."""
+def _encode(
+    rows: np.ndarray, words: np.ndarray, columns: int, data: np.ndarray, odds: np.ndarray, room: np.ndarray
+) -> int:
+    return _walk(rows, words, columns, data, False, odds, room)
+
+
+@kernel
+def _decode(
+    rows: np.ndarray, words: np.ndarray, columns: int, data: np.ndarray, odds: np.ndarray, room: np.ndarray
+) -> int:
+    return _walk(rows, words, columns, data, True, odds, room)
+
+
+@inline
+def _walk(
+    rows: np.ndarray,
+    words: np.ndarray,
+    columns: int,
+    data: np.ndarray,
+    decoding: bool,
+    odds: np.ndarray,
+    around: np.ndarray,
+) -> int:
+    """Code the padded uint8 `rows`, which `words` sees by blocks. Returns the number of bytes written or read.
+
+    `around` is room for what the rows above say of each flag of a row.
+    """
     code, count = 0, CODE_BYTES * decoding
     for at in range(count):
         code = code << 8 | _next_byte(data, at)
@@ -101,6 +128,8 @@ def _walk(rows: np.ndarray, words: np.ndarray, columns: int, data: np.ndarray, d
         line = rows[row, SIDE_PAD:]
         up = rows[row - 1, SIDE_PAD - 2 :]  # so up[j + 2] is right above line[j]
         far = rows[row - 2, SIDE_PAD:]
+        for j in range(columns):
+            around[j] = (up[j] & up[j + 4]) | up[j + 1] << 1 | up[j + 2] << 2 | up[j + 3] << 3 | far[j] << 4
         recent = 0  # this row's last flags, the latest in bit 0
         block_history = 0  # whether each of the last two blocks had a change
         for start in range(0, columns, BLOCK):
@@ -119,17 +148,17 @@ def _walk(rows: np.ndarray, words: np.ndarray, columns: int, data: np.ndarray, d
                     recent = (recent << BLOCK | 255 * last) & RECENT
                     continue
 
-            for j in range(u32(start), u32(min(start + BLOCK, columns))):
-                three_above = i64(up[j + 1] | up[j + 2] << 1 | up[j + 3] << 2)
-                around = i64(up[j] & up[j + 4]) | three_above << 1 | i64(far[j]) << 4
+            j, stop = start, min(start + BLOCK, columns)
+            while is_seeking and j < stop:
+                pattern = SEEKING_PATTERNS + 8 * (i64(around[u32(j)]) & 14) + 2 * (j - start) + last
+                bit, state = _code(i64(line[u32(j)]), pattern, state, odds, data, decoding)
+                line[u32(j)], recent, j = bit, (recent << 1 | bit) & RECENT, j + 1
+                is_seeking = bit == last
+            while j < stop:
                 is_in_long_run = recent >> 4 == 255 * (recent & 1)
-                pattern = around << 5 | 16 * is_in_long_run | (recent & 15)
-                if is_seeking:
-                    pattern = SEEKING_PATTERNS + 16 * three_above + 2 * (i64(j) - start) + last
-                bit, state = _code(i64(line[j]), pattern, state, odds, data, decoding)
-                line[j] = bit
-                recent = (recent << 1 | bit) & RECENT
-                is_seeking &= bit == last
+                pattern = i64(around[u32(j)]) << 5 | 16 * is_in_long_run | (recent & 15)
+                bit, state = _code(i64(line[u32(j)]), pattern, state, odds, data, decoding)
+                line[u32(j)], recent, j = bit, (recent << 1 | bit) & RECENT, j + 1
 
     _, high, _, count = state
     if decoding:

@@ -20,6 +20,7 @@ from lpcm_core.kit.vectors import (
     load,
     maximum,
     packed,
+    running_sums,
     store,
     union_of,
     viewed,
@@ -104,7 +105,7 @@ def _token_of(folded: Vector, anchor: Vector) -> tuple[Vector, Vector]:
 @inline
 def _write_raw_bits(numbers: Vector, bits: Vector, raw: np.ndarray, position: int, word: int) -> tuple[int, int]:
     """Nearly always all lanes' numbers fit one word together, and are appended as one."""
-    ends = np.cumulative_sum(bits)
+    ends = running_sums(bits)
     total = i64(ends[LANES - 1])
     if total < 64:
         together = union_of(numbers.astype(np.int64) << (ends - bits).astype(np.int64))
@@ -129,7 +130,7 @@ def _append(number: int, bits: int, raw: np.ndarray, position: int, word: int) -
 def read_residuals(meaning: Vector, raw: np.ndarray, position: int) -> tuple[Vector, Vector, int]:
     """Some tokens' residuals and anchors, with their raw bits from a position in int32 words; and the next position."""
     top, bits, anchor = meaning & 255, (meaning >> 8) & 255, meaning >> 16
-    ends = np.cumulative_sum(bits)
+    ends = running_sums(bits)
     starts = ends - bits + np.int32(position & 31)
 
     low_words = viewed(load(raw, position >> 5)[starts >> 5], np.uint32)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lpcm_core.contracts import HOLE, Context, Role
-from lpcm_core.kit.lattice import sample_of
+from lpcm_core.kit.jit import i64, inline, kernel
+from lpcm_core.kit.lattice import SAMPLE
 from lpcm_core.kit.wire import Cursor
 
+NO_GUIDE = np.empty(0, np.int32)
 HIT_SHARE = 0.04  # of the values, that must equal their guide
 HIT_SPIKE = 3.0  # times as many as are off by 1: a spike at the guide, not the middle of a smooth spread
 COARSER_BELOW = (30_000, 6000, 1500)  # values; below each, half as many contexts, since each needs a stored table
@@ -40,10 +42,25 @@ def tuning_for(plane: np.ndarray, context: Context) -> Tuning:
 
 
 def _has_hits(plane: np.ndarray, mask: np.ndarray, context: Context) -> bool:
-    guide = sample_of(context.guides[0].ravel()) if context.guides else 0
-    errors = np.abs(sample_of(plane.ravel()) - np.where(guide == HOLE, 0, guide))
-    errors = errors[sample_of(mask.ravel())]
-    return has_hits(len(errors), int(np.count_nonzero(errors == 0)), int(np.count_nonzero(errors == 1)))
+    guide = context.guides[0].ravel() if context.guides else NO_GUIDE
+    return has_hits(*_count_hits(plane.ravel(), mask.ravel(), guide, plane.size // SAMPLE | 1))
+
+
+@inline
+def guide_at(guide: np.ndarray, cell: int) -> int:
+    """In a flat guide, which may be empty. Where there is none, it is 0."""
+    return i64(guide[cell]) if len(guide) and guide[cell] != HOLE else 0
+
+
+@kernel
+def _count_hits(values: np.ndarray, mask: np.ndarray, guide: np.ndarray, stride: int) -> tuple[int, int, int]:
+    """The arguments of `has_hits`, from every so many cells of flat planes."""
+    count = hits = near_misses = 0
+    for cell in range(0, len(values), stride):
+        if mask[cell]:
+            miss = abs(values[cell] - guide_at(guide, cell))
+            count, hits, near_misses = count + 1, hits + (miss == 0), near_misses + (miss == 1)
+    return count, hits, near_misses
 
 
 def has_hits(values: int, hits: int, near_misses: int) -> bool:

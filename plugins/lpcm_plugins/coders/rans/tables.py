@@ -19,8 +19,10 @@ from lpcm_core.kit.vectors import (
     load,
     maximum,
     minimum,
+    running_sums,
     spread,
     store,
+    sum_of,
     viewed,
 )
 from lpcm_core.kit.workspace import per_thread
@@ -177,7 +179,7 @@ def _scale(roots: np.ndarray, alphabet: Alphabet, entries: np.ndarray) -> None:
         for token in range(0, tokens, LANES):
             frequency = load(frequencies, token)
             share = maximum((frequency * to_share) >> alphabet.precision, (frequency > 1).astype(np.int32))
-            ends = np.cumulative_sum(share)
+            ends = running_sums(share)
             store(frequencies, token, frequency + minimum(share, maximum(i32(left) - (ends - share), 0)))
             left = max(left - i64(ends[LANES - 1]), 0)
             if not left:
@@ -185,7 +187,7 @@ def _scale(roots: np.ndarray, alphabet: Alphabet, entries: np.ndarray) -> None:
     start = i32(0)
     for token in range(0, tokens, LANES):
         frequency = load(frequencies, token)
-        ends = np.cumulative_sum(frequency) + start
+        ends = running_sums(frequency) + start
         store(entries, token, (ends - frequency) << 16 | frequency)
         start = ends[LANES - 1]
 
@@ -211,4 +213,4 @@ def _share_slots(roots: np.ndarray, tokens: int, slots: int) -> int:
             frequency = maximum(share, minimum(root, 1))
             store(roots, token, frequency)
             used = used + frequency
-    return i64(np.cumulative_sum(used)[LANES - 1])
+    return i64(sum_of(used))

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpcm_core.contracts import HOLE, Context
+from lpcm_core.contracts import Context
 from lpcm_core.kit.jit import i64, inline, kernel
 
-from ..image.tuning import has_hits
+from ..image.tuning import NO_GUIDE, guide_at, has_hits
 from .head import Head
 
 FEWEST_VALUES = 4096  # of an image: with fewer, the states cost more bytes than the time is worth
-FEWEST_LISTED = 16384  # likewise, of a list
-SAMPLE = 1024
+FEWEST_LISTED = 8192  # likewise, of a list
+SAMPLE = 1536  # cells
 WIDE_SHARE = 0.02  # of the values, that may need more than 16 bits
 STEEP, STEEP_SHARE = 128, 0.4  # the filter follows errors of about this size at most
 COARSER_BELOW = (10_000,)
@@ -34,7 +34,7 @@ class _Sample(NamedTuple):
     bits_of_hits: int  # among those from the left
 
 
-_NO_MASK, _NO_GUIDE = np.empty(0, bool), np.empty(0, np.int32)
+_NO_MASK = np.empty(0, bool)
 
 
 def choose_head(plane: np.ndarray, context: Context) -> Head | None:
@@ -44,8 +44,8 @@ def choose_head(plane: np.ndarray, context: Context) -> Head | None:
     if count < (FEWEST_LISTED if is_list else FEWEST_VALUES) or (context.guides and context.grid):
         return None  # the guides of a grid's ranges are predictors', which need weights of their own
     mask = _NO_MASK if context.mask is None else context.mask.ravel()
-    guide = context.guides[0].ravel() if context.guides else _NO_GUIDE
-    sample = _Sample(*_sampled(plane.ravel(), mask, guide, count // SAMPLE | 1))
+    guide = context.guides[0].ravel() if context.guides else NO_GUIDE
+    sample = _Sample(*_sampled(plane.ravel(), mask, guide, plane.size // SAMPLE | 1))
 
     is_signed = sample.beyond_signed < sample.beyond_unsigned or is_list or bool(sample.negative)
     is_wide = (sample.beyond_signed if is_signed else sample.beyond_unsigned) > WIDE_SHARE * sample.values
@@ -85,7 +85,7 @@ def _sampled(values: np.ndarray, mask: np.ndarray, guide: np.ndarray, stride: in
         if len(mask) and not mask[i]:
             continue
         value = i64(values[i])
-        off_guide = value - (guide[i] if len(guide) and guide[i] != HOLE else 0)
+        off_guide = value - guide_at(guide, i)
         off_left = value - values[i - 1] if not len(mask) or mask[i - 1] else 1
         count += 1
         negative += value < 0

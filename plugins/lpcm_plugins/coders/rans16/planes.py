@@ -11,7 +11,17 @@ from lpcm_core.contracts import Context
 from lpcm_core.errors import require
 from lpcm_core.kit import limits
 from lpcm_core.kit.jit import kernel
-from lpcm_core.kit.vectors import LANES, SHORT_LANES, aligned_zeros
+from lpcm_core.kit.vectors import (
+    LANES,
+    SHORT_LANES,
+    aligned_zeros,
+    bits_of,
+    count_of,
+    lane_numbers,
+    load_tail,
+    packed,
+    store,
+)
 from lpcm_core.kit.wire import Cursor, Packer
 from lpcm_core.kit.workspace import per_thread
 
@@ -113,13 +123,14 @@ def _wide_values(plane: np.ndarray, context: Context, head: Head) -> bytes:
     Empty if there are none.
     """
     values = plane.ravel()
-    if not _may_have_wide_values(values, head.least):
-        return b""
-    highs = (values - np.int32(head.least)) >> 16
-    cells = np.flatnonzero(highs if context.mask is None else (highs != 0) & context.mask.ravel())
+    room = np.empty(len(values) + LANES, np.int32)
+    cells = room[: _list_wide_values(values, head.least, room)]
+    if context.mask is not None and len(cells):
+        cells = cells[context.mask.take(cells)]
     if not len(cells):
         return b""
-    listed = np.concatenate([np.diff(cells, prepend=-1) - 1, highs[cells]]).astype(np.int32)
+    listed = np.concatenate([cells, (values.take(cells) - head.least) >> 16])
+    listed[1 : len(cells)] -= cells[:-1] + 1
     return bytes(Packer().count(len(cells))) + _LISTS.encode(listed, wide_context(context, len(cells)))
 
 
@@ -138,9 +149,12 @@ def wide_context(context: Context, count: int) -> Context:
 
 
 @kernel
-def _may_have_wide_values(values: np.ndarray, least: int) -> bool:
-    """Whether any of the flat values, in the mask or not, lies outside the 2^16 from `least` on."""
-    bits = np.int32(0)
-    for i in range(len(values)):
-        bits = np.int32(bits | np.int32(values[i] - least))
-    return bool(bits >> 16)
+def _list_wide_values(values: np.ndarray, least: int, cells: np.ndarray) -> int:
+    """List the flat values, in the mask or not, that lie outside the 2^16 from `least` on. Returns their count."""
+    count = 0
+    for i in range(0, len(values), LANES):
+        is_wide = (load_tail(values, i) - least) >> 16 != 0
+        if bits_of(is_wide):
+            store(cells, count, packed(lane_numbers() + i, is_wide))
+            count += count_of(is_wide)
+    return count

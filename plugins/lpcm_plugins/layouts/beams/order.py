@@ -10,13 +10,27 @@ point took. Indices stay small while the shuffle is local. `lehmer.py` converts 
 Cells are flat int32 indices into a (layers, rows, columns) grid. `encoder/order.py` finds the runs.
 """
 
+import functools
+import math
+
 import numpy as np
 
 from lpcm_core.contracts import PlaneSource, Role, narrow
 from lpcm_core.errors import require
 from lpcm_core.kit.jit import inline, kernel
 from lpcm_core.kit.moving import at_cells
-from lpcm_core.kit.vectors import LANES, Vector, count_of, gather, lane_numbers, load_tail, packed, store, where
+from lpcm_core.kit.vectors import (
+    LANES,
+    Vector,
+    count_of,
+    gather,
+    lane_numbers,
+    load_tail,
+    packed,
+    store,
+    store_tail,
+    where,
+)
 
 from .calibration import Calibration
 from .lehmer import to_ranks
@@ -28,6 +42,7 @@ SHUFFLED = 2  # the runs are of indices, and not of ranks
 # The kind of a run whose signed length is -1 or less, 0, 1, 2, 3, 4, 5, and 6 or more.
 RUN_KINDS = np.array([1, 0, 3, 3, 3, 3, 3, 2], np.uint8)
 KIND_COUNT = 4
+KEPT_ORDERS = 4
 
 
 def read_order(planes: PlaneSource, model: Calibration, occupied: np.ndarray) -> np.ndarray:
@@ -84,25 +99,40 @@ def _copy_runs(implied: np.ndarray, first_ranks: np.ndarray, sizes: np.ndarray, 
     """Fill the (N,) `cells` with one slice of the (N,) `implied` for each run."""
     filled = 0
     for run in range(len(first_ranks)):
-        source = implied[first_ranks[run] :]
-        target = cells[filled : filled + sizes[run]]
-        for i in range(len(target)):
-            target[i] = source[i]
+        for i in range(0, sizes[run], LANES):  # the next run overwrites what goes too far
+            store_tail(cells, filled + i, load_tail(implied, first_ranks[run] + i))
         filled += sizes[run]
 
 
 def implied_cells(model: Calibration, occupied: np.ndarray, echoes_apart: bool) -> np.ndarray:
-    """(N,): the occupied cells, by rank."""
-    layers, rows, columns = occupied.shape
-    # A line is one row of one layer, numbered layer * rows + row.
-    lines = model.sequence[:, None] + rows * np.arange(layers, dtype=np.int32)
+    """(N,): the occupied cells, by rank. They must not be changed, since those of a full grid serve every scan."""
+    count = int(np.count_nonzero(occupied))
+    if count == occupied.size:
+        return _every_cell(model, occupied.shape, echoes_apart)
+    return _walked(model, occupied, echoes_apart, count)
+
+
+@functools.lru_cache(maxsize=KEPT_ORDERS)
+def _every_cell(model: Calibration, shape: tuple[int, ...], echoes_apart: bool) -> np.ndarray:
+    return _walked(model, np.ones(shape, bool), echoes_apart, math.prod(shape))
+
+
+@functools.lru_cache(maxsize=KEPT_ORDERS)
+def _lines(model: Calibration, layers: int, echoes_apart: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The lines in point order, and where each group of them ends. A line is numbered layer * rows + row."""
+    lines = model.sequence[:, None] + model.rows * np.arange(layers, dtype=np.int32)
     group_ends = np.cumsum(model.groups)
     if echoes_apart:
         lines = np.concatenate([group.T.ravel() for group in np.split(lines, group_ends[:-1])])
-    lines = lines.ravel()
+    return lines.ravel(), group_ends * layers
+
+
+def _walked(model: Calibration, occupied: np.ndarray, echoes_apart: bool, count: int) -> np.ndarray:
+    layers, rows, columns = occupied.shape
+    lines, group_ends = _lines(model, layers, echoes_apart)
     staggers = model.staggers[lines % rows] % columns
-    cells = np.empty(np.count_nonzero(occupied) + LANES, np.int32)  # the walk may write a vector past the last
-    _walk(occupied.reshape(-1, columns), lines * np.int32(columns), staggers, group_ends * layers, cells)
+    cells = np.empty(count + LANES, np.int32)  # the walk may write a vector past the last
+    _walk(occupied.reshape(-1, columns), lines * np.int32(columns), staggers, group_ends, cells)
     return cells[:-LANES]
 
 

@@ -13,8 +13,10 @@ import numpy as np
 
 from lpcm_core.contracts import Cloud, Grid, Placement, PlaneSink, PlaneSource, Role, narrow
 from lpcm_core.kit import limits
+from lpcm_core.kit.jit import kernel
 from lpcm_core.kit.lattice import Lattice, sample_of
 from lpcm_core.kit.moving import scatter
+from lpcm_core.kit.statistics import median, quantile
 
 from .curve import curve_order
 from .directions import FIRST_DEPARTURE, PLANES, from_directions, to_directions
@@ -94,8 +96,7 @@ class Sequence:
         fill, has_range = _find_no_returns(cloud.xyz)
         xyz = np.compress(has_range, cloud.xyz, axis=1) if fill else cloud.xyz
         lattices = [lattice] * 3 if lattice else choose_lattices(cloud, xyz)
-        indices = [own.indices(axis) for own, axis in zip(lattices, xyz)]
-        head = self._head(len(cloud), fill, indices, lattices)
+        head = self._head(len(cloud), fill, xyz, lattices)
         planes.raw(Role.GRID, head.pack())
 
         cells, occupied = head.cells(len(cloud))
@@ -107,10 +108,9 @@ class Sequence:
             planes.mask(Role.MASK, mask)
 
         points = np.zeros((3, *mask.shape[1:]), np.int32)
-        for plane, steps, origin in zip(points, indices, head.origin):
-            steps -= origin
-            steps.clip(-REACH, REACH, out=steps)
-            scatter(steps.astype(np.int32), cells_with_range, plane.ravel())
+        for plane, axis, own, origin in zip(points, xyz, lattices, head.origin):
+            steps = own.indices_from(origin, axis, REACH)
+            scatter(steps, cells_with_range, plane.ravel())
 
         is_directed = self.mode == Mode.DIRECTIONS
         images = list((to_directions(mask[0], points, self.stiffness) if is_directed else points)[:, None])
@@ -137,12 +137,12 @@ class Sequence:
             points = from_directions(mask[0], points, head.stiffness)
         return Placement(cells, head.xyz(points, cells, mask), occupied, grid, images[0])
 
-    def _head(self, count: int, fill: NoReturnFill, indices: list[np.ndarray], lattices: list[Lattice]) -> Head:
+    def _head(self, count: int, fill: NoReturnFill, xyz: np.ndarray, lattices: list[Lattice]) -> Head:
         period = self.period if count >= SEARCH_POINTS else 1
         rows = min(count // SHORTEST_RUN, 16 * (1 + count // 65536), 64)  # whole vectors of lanes, if they are long
         origin = [0, 0, 0]  # directions are seen from the sensor
-        if self.mode == Mode.AXES and len(indices[0]):
-            origin = [int(np.median(sample_of(axis))) for axis in indices]
+        if self.mode == Mode.AXES and xyz.size:
+            origin = [int(median(own.indices(sample_of(axis)))) for own, axis in zip(lattices, xyz)]
         return Head(self.mode, period, max(rows // period, 1), fill, origin, lattices, self.stiffness)
 
 
@@ -153,14 +153,24 @@ def _helpers(mode: Mode, before: list[np.ndarray]) -> list[np.ndarray]:
 
 def _find_no_returns(xyz: np.ndarray) -> tuple[NoReturnFill, np.ndarray]:
     """The commoner way in which the points mark no return, and which of them have a range."""
-    with np.errstate(all="ignore"):
-        sizes = np.abs(xyz[0]) + np.abs(xyz[1]) + np.abs(xyz[2])
-        is_finite, is_zero = sizes < np.inf, sizes == 0
-    zeros = np.count_nonzero(is_zero)
-    not_finite = len(sizes) - np.count_nonzero(is_finite)
+    has_range = np.empty(xyz.shape[1], bool)
+    zeros, not_finite = _find_ranges(xyz, has_range)
     if not_finite > zeros:
-        return NoReturnFill.NAN, is_finite
-    return (NoReturnFill.ZERO, is_finite & ~is_zero) if zeros else (NoReturnFill.NONE, is_finite)
+        return NoReturnFill.NAN, has_range | ~xyz.any(axis=0) if zeros else has_range
+    return NoReturnFill.ZERO if zeros else NoReturnFill.NONE, has_range
+
+
+@kernel
+def _find_ranges(xyz: np.ndarray, has_range: np.ndarray) -> tuple[int, int]:
+    """Mark the (3, N) points that are neither (0, 0, 0) nor not finite. Returns how many are each."""
+    x, y, z = xyz[0], xyz[1], xyz[2]
+    zeros = not_finite = 0
+    for i in range(len(has_range)):
+        size = abs(x[i]) + abs(y[i]) + abs(z[i])
+        has_range[i] = (size > 0) & (size < np.inf)
+        zeros += size == 0
+        not_finite += not size < np.inf
+    return zeros, not_finite
 
 
 def _find_period(xyz: np.ndarray) -> int:
@@ -168,7 +178,9 @@ def _find_period(xyz: np.ndarray) -> int:
     lags = np.arange(1, limits.GRID_ROWS + 1)
     starts = sample_of(np.arange(xyz.shape[1] - len(lags)), PERIOD_SAMPLE)
     with np.errstate(all="ignore"):
-        distances = np.abs(xyz[:, starts[:, None] + lags] - xyz[:, starts, None]).sum(axis=0)
-        floor = np.nanquantile(np.append(distances, 0), 1e-3)  # so that repeated points do not count for everything
-        bits = np.log2(np.nan_to_num(distances, nan=1) + floor + 1e-9).mean(axis=0)
+        windows = np.lib.stride_tricks.sliding_window_view(xyz, len(lags) + 1, axis=1)[:, starts]
+        distances = np.abs(windows[..., 1:] - windows[..., :1]).sum(axis=0).astype(np.float32)
+        distances[np.isnan(distances)] = 1
+        floor = quantile(sample_of(distances.ravel(), PERIOD_SAMPLE**2), 1e-3)  # so that repeated points count less
+        bits = np.log2(distances + np.float32(floor + 1e-9)).mean(axis=0)
         return int(lags[np.argmax(bits <= bits.min() + PERIOD_SLACK_BITS)])

@@ -11,6 +11,7 @@ import numpy as np
 
 from lpcm_core.contracts import Cloud
 from lpcm_core.kit.lattice import Lattice, find_lattice, sample_of
+from lpcm_core.kit.statistics import quantile
 
 FINEST, COARSEST = 1e-90, 1e90
 DETAIL = 16  # steps in a typical move from one point to the next; corrections carry what is finer, at no loss
@@ -70,7 +71,7 @@ def _fine_step(xyz: np.ndarray, spacing: float) -> float:
     """A power of two for points that must be exact, since multiples of that are floats with no rounding."""
     with np.errstate(all="ignore"):
         moves = np.abs(sample_of(xyz[:, 1:]) - sample_of(xyz[:, :-1])).max(axis=0, initial=0)
-        short_move = float(np.quantile(np.append(moves, 0), 0.25))
+        short_move = quantile(np.append(moves, 0), 0.25)
         extent = float(np.ptp(sample_of(xyz)))
     step = max(short_move / DETAIL, spacing / 2, extent / MOST_STEPS)
     return 2.0 ** math.ceil(math.log2(min(max(step, FINEST), COARSEST)))

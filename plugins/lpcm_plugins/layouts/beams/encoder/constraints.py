@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpcm_core.kit.jit import i32, kernel
+from lpcm_core.kit.jit import i32, inline, kernel
+from lpcm_core.kit.vectors import WIDE_LANES, halves, load_wide, sum_of
 
 from ..calibration import Calibration
 from ..motion import POSE_TERMS
@@ -141,11 +142,30 @@ def _weigh(errors: np.ndarray, size_bits: np.ndarray, weights: np.ndarray) -> No
 def solve(columns: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Weighted least squares. A slight ridge leaves alone whatever the errors do not depend on."""
     unknowns = len(columns)
-    roots = np.sqrt(weights.ravel())
-    weighted = np.empty((unknowns + 1, errors.size))
-    np.multiply(columns.reshape(unknowns, -1), roots, out=weighted[:unknowns])
-    np.multiply(errors.ravel(), roots, out=weighted[unknowns])
-    products = weighted @ weighted.T
-    normal = products[:unknowns, :unknowns]
-    ridge = np.eye(unknowns) * (1e-10 * normal.trace() + 1e-30)
-    return np.linalg.solve(normal + ridge, products[unknowns, :unknowns])
+    normal, pulls = np.empty((unknowns, unknowns)), np.empty(unknowns)
+    design, weights = np.ascontiguousarray(columns).reshape(unknowns, -1), weights.ravel()
+    sum_normal_equations(design, errors.ravel(), weights, np.empty(len(weights)), normal, pulls)
+    normal.flat[:: unknowns + 1] += 1e-10 * normal.trace() + 1e-30
+    return np.linalg.solve(normal, pulls)
+
+
+@kernel
+def sum_normal_equations(
+    design: np.ndarray, errors: np.ndarray, weights: np.ndarray, room: np.ndarray, normal: np.ndarray, pulls: np.ndarray
+) -> None:
+    """Fill the matrix and the right side of weighted least squares, from (unknowns, N) derivatives. `room` is (N,)."""
+    for first in range(len(design)):
+        for i in range(len(room)):
+            room[i] = design[first, i] * weights[i]
+        pulls[first] = _product(room, errors)
+        for second in range(first + 1):
+            normal[first, second] = normal[second, first] = _product(room, design[second])
+
+
+@inline
+def _product(a: np.ndarray, b: np.ndarray) -> float:
+    sums = load_wide(a, 0) * load_wide(b, 0)
+    for i in range(WIDE_LANES, len(a), WIDE_LANES):
+        sums = sums + load_wide(a, i) * load_wide(b, i)
+    first_half, second_half = halves(sums)
+    return sum_of(first_half + second_half)

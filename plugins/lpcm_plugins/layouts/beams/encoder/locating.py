@@ -48,6 +48,11 @@ class SphericalPoints:
     vertical_deviations: np.ndarray  # metres above the cone
 
 
+def radii_of(xyz: np.ndarray) -> np.ndarray:
+    """Several times as quick as `np.hypot`, which guards against overflows that no point in reach has."""
+    return np.sqrt(xyz[0] * xyz[0] + xyz[1] * xyz[1])
+
+
 def locate(model: Calibration, xyz: np.ndarray, rows: np.ndarray, type: Any = np.float64) -> SphericalPoints:
     """Each point's place on the cone of its row, computed in floats of some type.
 

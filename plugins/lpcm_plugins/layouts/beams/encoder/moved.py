@@ -19,13 +19,13 @@ from .labels import returns_of
 from .locating import locate, nearest_cones
 from .measuring import Measurements, find_rows, measure
 from .profile import EncoderProfile
-from .sweep_times import field_times, firing_times, stored_times, sweep_knots
+from .sweep_times import between_knots, field_times, firing_times, stored_times, sweep_knots
 from .tracking import Sample, track, track_cones, tracked_sample
 
 GUESSED_POINTS = 12_000  # enough for every laser to have some
 FEWEST_TRACKED = 64  # points
 GUESS_REACHES = 5  # a guessed laser holds while its cone is within so many reaches
-NEAR_SEAM = 0.45  # turns from the middle of the sweep
+WIDEST_SEAM = 0.05  # turns to each side of it
 
 
 def leading_points(model: Calibration, xyz: np.ndarray, rows: np.ndarray) -> int:
@@ -96,7 +96,7 @@ class MovedScan:
         if profile.time_source == TimeSource.STORED:
             return field_times(self._cloud, profile.time_field, stride)
         places, turns = sweep_knots(self._some, self._some_rows, profile.keying.spin)
-        return np.interp(np.arange(xyz.shape[1]), places * (self._stride / stride), turns)
+        return between_knots(places * (self._stride / stride), turns, xyz.shape[1])
 
     def _by_point_azimuths(self) -> Measurements | None:
         times = self._guessed_times(self._xyz, stride=1)
@@ -157,7 +157,7 @@ class MovedScan:
     def _deskew_across_seam(self, motion: Motion, times: np.ndarray) -> np.ndarray:
         """Near the seam a point may be of the sweep's start or of its end. The cones tell which."""
         measured, times = motion.deskew(self._xyz, times, self._floats)
-        near = np.flatnonzero(np.abs(times) > NEAR_SEAM)
+        near = np.flatnonzero(np.abs(times) > 0.5 - WIDEST_SEAM)
         this_side, this_times = measured.take(near, axis=1), times[near]
         other_times = this_times - np.sign(this_times)
         other_side, other_times = motion.deskew(self._xyz.take(near, axis=1), other_times, self._floats)

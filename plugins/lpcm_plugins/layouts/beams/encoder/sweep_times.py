@@ -28,7 +28,26 @@ def guessed_times(xyz: np.ndarray, rows: np.ndarray, time_source: TimeSource, sp
     """Times from the azimuths and the order of the points, which need no firings."""
     if time_source == TimeSource.POINT_AZIMUTH:
         return azimuth_turns(xyz)
-    return np.interp(np.arange(len(rows)), *sweep_knots(xyz, rows, spin))
+    return between_knots(*sweep_knots(xyz, rows, spin), len(rows))
+
+
+def between_knots(places: np.ndarray, turns: np.ndarray, count: int) -> np.ndarray:
+    """`np.interp` at each of so many points, without its search for each."""
+    times = np.empty(count)
+    _interpolate(places, turns, times)
+    return times
+
+
+@kernel
+def _interpolate(places: np.ndarray, turns: np.ndarray, times: np.ndarray) -> None:
+    times[: int(places[0]) + 1] = turns[0]
+    for knot in range(len(places) - 1):
+        slope = (turns[knot + 1] - turns[knot]) / (places[knot + 1] - places[knot])
+        first = int(places[knot]) + 1
+        stretch = times[first : int(places[knot + 1]) + 1]
+        for i in range(len(stretch)):
+            stretch[i] = turns[knot] + slope * (np.int32(first + i) - places[knot])
+    times[int(places[-1]) + 1 :] = turns[-1]
 
 
 def sweep_knots(xyz: np.ndarray, rows: np.ndarray, spin: int) -> tuple[np.ndarray, np.ndarray]:

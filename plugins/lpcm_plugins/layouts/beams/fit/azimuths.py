@@ -8,13 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from lpcm_core.kit.statistics import median, quantile
+
 from ..calibration import PHASE, SIDE, Calibration
-from ..encoder.locating import locate
-from .by_laser import spread_sample
-from .coherence import FEWEST_DIFFERENCES, fundamental, phases, spectrum
+from ..encoder.locating import locate, radii_of
+from ..motion import azimuth_turns
+from .by_laser import by_laser, spread_sample
+from .coherence import FEWEST_DIFFERENCES, fundamental, phases, spectrum, swept_sums
 
 FEWEST_STEPS, MOST_STEPS = 100, 80_000  # in a turn
-BINS = 1 << 19
+COARSE_BINS, FINE_BINS = 1 << 14, 1 << 18  # of a turn; they show up to a third as many steps
 WIDEST_SIDE_M = 0.06  # from the axis to a ray
 SIDE_SAMPLE = 160  # points of each laser
 SIDE_PENALTY = 0.3  # of coherence, a metre: of two sides that fit alike, the smaller is taken
@@ -29,11 +32,10 @@ def find_steps(xyz: np.ndarray, rows: np.ndarray, is_moving: bool) -> tuple[int,
     if len(differences) < FEWEST_DIFFERENCES:
         return 0, 1.0
     if not is_moving:
-        return fundamental(spectrum(differences, 2 * math.pi, BINS, 1), FEWEST_STEPS, MOST_STEPS, share=0.97), 1.0
+        return _find_peak(differences, padding=1, share=0.97)[0], 1.0
 
     padding = 4  # the count that is seen need not be whole
-    coherence = spectrum(differences, 2 * math.pi, BINS, padding)
-    peak = fundamental(coherence, FEWEST_STEPS * padding, MOST_STEPS * padding, share=0.55)
+    peak, coherence = _find_peak(differences, padding, share=0.55)
     if not peak:
         return 0, 1.0
     before, at, after = coherence[peak - 1 : peak + 2]
@@ -43,10 +45,23 @@ def find_steps(xyz: np.ndarray, rows: np.ndarray, is_moving: bool) -> tuple[int,
     return steps, steps / seen
 
 
+def _find_peak(differences: np.ndarray, padding: int, share: float) -> tuple[int, np.ndarray]:
+    """The fundamental, and its spectrum.
+
+    A coarse one will do if its peak reaches the share of any that there can be.
+    """
+    for bins in (COARSE_BINS, FINE_BINS):
+        coherence = spectrum(differences, 2 * math.pi, bins, padding)
+        peak = fundamental(coherence, FEWEST_STEPS * padding, min(MOST_STEPS, bins // 3) * padding, share)
+        if peak and coherence[peak] >= share:
+            break
+    return peak, coherence
+
+
 def _azimuth_differences(xyz: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Radians between points of one laser at about one radius, where its side offset cancels."""
-    radii, azimuths = np.hypot(xyz[0], xyz[1]), np.arctan2(xyz[1], xyz[0])
-    order = np.lexsort((radii, rows))
+    radii, azimuths = radii_of(xyz), 2 * math.pi * azimuth_turns(xyz)
+    order = np.argsort(rows + radii / (radii + 1))  # by laser, and then by radius
     first, second = order[:-3], order[3:]  # not neighbours, which are often neighbours in azimuth too
     differences = np.abs(azimuths[second] - azimuths[first])
     are_alike = (rows[first] == rows[second]) & (1 / radii[first] - 1 / radii[second] < 1e-3)
@@ -55,7 +70,7 @@ def _azimuth_differences(xyz: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def with_azimuths(model: Calibration, xyz: np.ndarray, rows: np.ndarray, noise_m: float) -> Calibration | None:
     """The model with each laser's side offset and phase, if those put the points on its azimuth steps."""
-    radii = np.hypot(xyz[0], xyz[1])
+    radii = radii_of(xyz)
     steps = locate(model, xyz, rows).azimuths
     own_phases, coherence = phases(rows, model.rows, steps)
     if coherence < 0.97:
@@ -68,7 +83,7 @@ def with_azimuths(model: Calibration, xyz: np.ndarray, rows: np.ndarray, noise_m
     model = model.with_constant(PHASE, own_phases)
 
     steps = locate(model, xyz, rows).azimuths
-    off_steps_m = np.median(np.abs(steps - np.rint(steps)) * radii) * 2 * math.pi / model.azimuth_steps
+    off_steps_m = median(np.abs(steps - np.rint(steps)) * radii) * 2 * math.pi / model.azimuth_steps
     return model if coherence > 0.6 and off_steps_m < 5 * noise_m + 3e-4 else None
 
 
@@ -87,17 +102,16 @@ def _find_side(levers: np.ndarray, angles: np.ndarray) -> float:
     side, reach = 0.0, WIDEST_SIDE_M
     for lag in (1, 5, 20, len(order) // 2):
         run, rise = levers[lag:] - levers[:-lag], angles[lag:] - angles[:-lag]
-        offsets, spacing = _slopes_to_try(float(np.quantile(run, 0.8)), reach)
+        offsets, spacing = _slopes_to_try(quantile(run, 0.8), reach)
         sides = side + offsets
-        coherence = np.cos((rise - sides[:, None] * run).astype(np.float32)).mean(axis=1)
+        coherence = swept_sums(rise, run, sides).real
         if coherence.max() > 0.25:
             side = sides[(coherence - SIDE_PENALTY * np.abs(sides)).argmax()]
             reach = min(reach, 6 * spacing)
 
-    offsets, _ = _slopes_to_try(float(np.quantile(levers, 0.9)), WIDEST_SIDE_M)
+    offsets, _ = _slopes_to_try(quantile(levers, 0.9), WIDEST_SIDE_M)
     sides = np.append(side, offsets)
-    left = (angles - sides[:, None] * levers).astype(np.float32)
-    coherence = np.hypot(np.cos(left).mean(axis=1), np.sin(left).mean(axis=1))
+    coherence = np.abs(np.append(swept_sums(angles, levers, sides[:1]), swept_sums(angles, levers, offsets)))
     return float(sides[(coherence - SIDE_PENALTY * np.abs(sides)).argmax()])
 
 
@@ -111,10 +125,14 @@ def _slopes_to_try(lever: float, reach: float) -> tuple[np.ndarray, float]:
 def best_yaw(azimuth_steps: int, xyz: np.ndarray, rows: np.ndarray, times: np.ndarray) -> float:
     """The change of a motion's yaw rate that best lines each laser's azimuths up: a coarse scan, then a fine one."""
     off_steps = np.arctan2(xyz[1], xyz[0]) * azimuth_steps / (2 * math.pi) % 1
-    is_of_laser = (rows[:, None] == np.unique(rows)).astype(np.complex64)
+    lasers = np.split(by_laser(rows), np.bincount(rows).cumsum()[:-1])
     drift = 0.0  # steps a sweep
     for spacing in (1 / 8, 1 / 256):
         drifts = drift + np.arange(-32, 33) * spacing
-        vectors = np.exp(2j * math.pi * (off_steps - drifts[:, None] * times).astype(np.float32))
-        drift = drifts[np.abs(vectors @ is_of_laser).sum(axis=1).argmax()]
+        sums = (
+            len(own) * swept_sums(2 * math.pi * off_steps[own], 2 * math.pi * times[own], drifts)
+            for own in lasers
+            if len(own)
+        )
+        drift = drifts[np.argmax(sum(map(np.abs, sums)))]
     return float(drift * 2 * math.pi / azimuth_steps)

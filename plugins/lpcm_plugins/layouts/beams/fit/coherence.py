@@ -9,7 +9,9 @@ import math
 
 import numpy as np
 
+from lpcm_core.kit.jit import kernel
 from lpcm_core.kit.lattice import sample_of
+from lpcm_core.kit.vectors import LANES, load_tail, spread, store_tail, sum_of
 
 COHERENT = 0.3  # the least coherence that counts as a lattice
 FEWEST_DIFFERENCES = 200
@@ -18,7 +20,36 @@ FEWEST_DIFFERENCES = 200
 def spectrum(differences: np.ndarray, span: float, bins: int, padding: int) -> np.ndarray:
     """At index i, the coherence of the differences for a step of span * padding / i."""
     counts = np.bincount(np.rint(differences * (bins / span)).astype(np.int64) % bins, minlength=bins)
-    return np.fft.rfft(counts.astype(np.float32), bins * padding).real / max(len(differences), 1)
+    sums = np.fft.rfft(counts.astype(np.float32), bins * padding).real
+    cycles_a_bin = np.arange(len(sums), dtype=np.float32) / (bins * padding)
+    return sums / (np.sinc(cycles_a_bin) * max(len(differences), 1))  # rounding to bins blurs the finer steps
+
+
+def swept_sums(angles: np.ndarray, levers: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """For each of some evenly spaced slopes, the complex mean of the unit vectors at `angles - slope * levers`."""
+    spacing = slopes[1] - slopes[0] if len(slopes) > 1 else 0.0
+    turns = np.array([angles - slopes[0] * levers, -spacing * levers], np.float32)
+    sums = np.empty(len(slopes), np.complex64)
+    _sweep(np.cos(turns), np.sin(turns), sums)
+    return sums / len(angles)
+
+
+@kernel
+def _sweep(cos: np.ndarray, sin: np.ndarray, sums: np.ndarray) -> None:
+    """The first rows of (2, N) `cos` and `sin` are the vectors. From one slope to the next they turn by the second."""
+    for slope in range(len(sums)):
+        real, imaginary = spread(np.float32(0)), spread(np.float32(0))
+        for i in range(0, cos.shape[1], LANES):
+            x, y, turn_x, turn_y = (
+                load_tail(cos[0], i),
+                load_tail(sin[0], i),
+                load_tail(cos[1], i),
+                load_tail(sin[1], i),
+            )
+            real, imaginary = real + x, imaginary + y
+            store_tail(cos[0], i, x * turn_x - y * turn_y)
+            store_tail(sin[0], i, x * turn_y + y * turn_x)
+        sums[slope] = complex(sum_of(real), sum_of(imaginary))
 
 
 def fundamental(coherence: np.ndarray, lowest: int, highest: int, share: float) -> int:
@@ -45,6 +76,7 @@ def find_decimals(xyz: np.ndarray) -> float:
     """The parts of a metre that coordinates were rounded to, or 0."""
     sample = sample_of(xyz, 1000).ravel()
     for decimals in (1e2, 1e3, 1e4):
-        if np.cos(2 * math.pi * decimals * sample).mean() > 0.5:
+        steps = decimals * sample
+        if np.cos((2 * math.pi * (steps - np.rint(steps))).astype(np.float32)).mean() > 0.5:
             return decimals
     return 0.0

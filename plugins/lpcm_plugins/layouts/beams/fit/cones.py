@@ -5,17 +5,23 @@ was motion compensated, they scatter about that line. Gauss-Newton then finds th
 least scatter.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lpcm_core.kit.poses import pose_of
+from lpcm_core.kit.statistics import median, quantile
+
 from ..encoder.constraints import ALL_TERMS, cone_errors, jacobian, robust_weights, solve
-from ..motion import POSE_TERMS, START, Motion, TimeSource, unmounted
-from .by_laser import lines, robust_lines
+from ..encoder.locating import radii_of
+from ..motion import POSE_TERMS, Motion, unmounted
+from .by_laser import lines, lines_of_each, off_lines, robust_lines
 
 MOTION_TERMS = [0, 1, 3, 4, 5]  # of the rate: all but its yaw, which moves no cone
 MOUNT_TERMS = [6, 7, 9, 10]  # of the start: its tilts and its level shifts; a height is in the intercepts
 ROUNDS = 25
+PATIENCE, LEAST_PROGRESS = 4, 0.95  # so many rounds must leave at most this share of the error
 WILDEST_CHANGE = 50
 
 
@@ -33,8 +39,8 @@ class Cones:
 
 
 def still_cones(xyz: np.ndarray, rows: np.ndarray, count: int, rounds: int = 5) -> Cones:
-    cones, errors = robust_lines(rows, count, np.hypot(xyz[0], xyz[1]), xyz[2], rounds)
-    return Cones(cones, float(np.quantile(np.abs(errors), 0.75)))
+    cones, errors = robust_lines(rows, count, radii_of(xyz), xyz[2], rounds)
+    return Cones(cones, quantile(np.abs(errors), 0.75))
 
 
 def moving_cones(start: Cones, xyz: np.ndarray, rows: np.ndarray, times: np.ndarray) -> Cones:
@@ -46,17 +52,17 @@ def moving_cones(start: Cones, xyz: np.ndarray, rows: np.ndarray, times: np.ndar
     fit, count = start, start.cones.shape[1]
     free = (MOTION_TERMS if fit.motion else []) + ([] if fit.mount is None else MOUNT_TERMS)
     measured, now = fit.measured(xyz, times)
-    _, errors = robust_lines(rows, count, np.hypot(measured[0], measured[1]), measured[2], rounds=2)
+    _, errors = robust_lines(rows, count, radii_of(measured), measured[2], rounds=2)
+    typical_errors = []
     for round in range(ROUNDS):
-        radii = np.hypot(measured[0], measured[1])
+        radii = radii_of(measured)
         weights = robust_weights(errors) + 1e-9 / (1e-6 + errors**2)  # never 0, so that every laser has a line
         cones = lines(rows, count, radii, measured[2], weights)
         directions, (errors,) = cone_errors(np.vstack([cones, np.zeros(count)]).take(rows, axis=1), measured)
 
         columns = jacobian(measured, now, directions)[free, 0]
-        for column in columns:
-            slopes, intercepts = lines(rows, count, radii, column, weights)[:, rows]
-            column -= slopes * radii + intercepts
+        for column, absorbed in zip(columns, lines_of_each(rows, count, radii, columns, weights)):
+            column[:] = off_lines(rows, radii, column, absorbed)
         change = np.zeros(ALL_TERMS)
         change[free] = solve(columns, errors, weights)
         if not np.abs(change).max() < WILDEST_CHANGE:
@@ -65,7 +71,10 @@ def moving_cones(start: Cones, xyz: np.ndarray, rows: np.ndarray, times: np.ndar
         errors = errors - change[free] @ columns
         fit = _changed(fit, change)
         measured, now = fit.measured(xyz, times)
-        if round > 2 and np.abs(change).max() < 0.05 * np.median(np.abs(errors)):
+        typical_errors.append(median(np.abs(errors)))
+        is_settled = round > 2 and np.abs(change).max() < 0.05 * typical_errors[-1]
+        is_stuck = round >= PATIENCE and typical_errors[-1] > LEAST_PROGRESS * typical_errors[-1 - PATIENCE]
+        if is_settled or is_stuck:
             break
     final = still_cones(measured, rows, count)
     return replace(fit, cones=final.cones, noise_m=final.noise_m)
@@ -103,7 +112,6 @@ def upright_mount(xyz: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
 
 
 def _rotation_of(vector: np.ndarray) -> np.ndarray:
-    """The matrix of a rotation vector. A motion's series hold for small angles, so it is made in 16 parts."""
-    part = Motion.still(TimeSource.FIRING_NUMBER)
-    part.terms[START, :3] = vector / 16
-    return np.linalg.matrix_power(part.applied(np.eye(3), np.zeros(3)), 16)
+    """The matrix of a rotation vector, by way of its quaternion."""
+    half_angle = math.hypot(*vector) / 2
+    return pose_of([*vector * (np.sinc(half_angle / math.pi) / 2), math.cos(half_angle)], [0, 0, 0])[:3, :3]

@@ -13,7 +13,8 @@ import numpy as np
 from lpcm_core.contracts import Cloud
 from lpcm_core.kit.lattice import sample_of
 
-from ..encoder.labels import Guess, returns_of
+from ..encoder.labels import Guess, among, returns_of
+from ..encoder.locating import radii_of
 from ..encoder.sweep_times import field_times, guessed_times
 from ..encoder.tracking import tracked_sample
 from ..motion import Motion, TimeSource, unmounted
@@ -28,6 +29,7 @@ FEWEST_A_LASER = 20  # points, on average
 FEWEST_SAMPLED = 200
 CONE_POINTS = 6000  # the sample that cones and motion are fitted on
 ROUGHEST_M = 0.03  # cones with more noise than this are no lasers
+HOPELESS_M = 3 * ROUGHEST_M  # and with more than this, no better mount will make them so
 SURE_M = 1e-3  # cones with less, from a guess, need no search for a mount
 GAIN = 0.75  # a motion or a mount must leave at most this share of the noise
 UNGUESSED_PENALTY = 10  # a grouping by elevation looks sharp by its very making
@@ -65,14 +67,15 @@ class Lasers:
 
 
 def find_lasers(cloud: Cloud, returns: np.ndarray) -> Lasers | None:
-    xyz = np.compress(returns, cloud.xyz, axis=1)
+    xyz = among(cloud.xyz, returns)
     sharp_m = _rounding_noise(xyz)
     plain = _sharpest(cloud, _groupings(cloud, returns), sharp_m)
     found = [plain]
     if not plain or plain.fit.noise_m > max(sharp_m, SURE_M if plain.guess else 0):
         mounted = _sharpest(cloud, _mounted_groupings(cloud, returns, searched_mount(xyz)), sharp_m)
         found.append(mounted)
-        if mounted and not (mounted.guess and mounted.fit.noise_m < 4 * sharp_m):
+        is_promising = mounted and mounted.fit.noise_m < HOPELESS_M
+        if mounted and is_promising and not (mounted.guess and mounted.fit.noise_m < 4 * sharp_m):
             # The refined mount may group the points better.
             found.append(_sharpest(cloud, _mounted_groupings(cloud, returns, mounted.fit.mount), sharp_m))
 
@@ -83,10 +86,10 @@ def find_lasers(cloud: Cloud, returns: np.ndarray) -> Lasers | None:
 
 
 def _rounding_noise(xyz: np.ndarray) -> float:
-    """The metres by which the coordinates were rounded: to decimals, or to float32."""
+    """The metres by which the coordinates were rounded: to decimals, or a few times over to float32."""
     decimals = find_decimals(xyz)
     last_place_m = float(np.median(np.abs(sample_of(xyz)).max(axis=0))) * 2.0**-23
-    return max(0.5 / decimals if decimals else 0, last_place_m)
+    return max(0.5 / decimals if decimals else 0, 4 * last_place_m)
 
 
 def _sharpest(cloud: Cloud, groupings: Iterator[Lasers], sharp_m: float) -> Lasers | None:
@@ -104,7 +107,7 @@ def _groupings(cloud: Cloud, returns: np.ndarray) -> Iterator[Lasers]:
         if lasers := _grouped(guess, np.where(returns, guess(cloud, returns), -1), cloud.xyz):
             yield lasers
     groups = np.full(len(returns), -1, np.int32)
-    groups[returns] = by_elevation(np.compress(returns, cloud.xyz, axis=1))
+    groups[returns] = by_elevation(among(cloud.xyz, returns))
     if np.count_nonzero(groups >= 0) > 0.3 * returns.sum() and (lasers := _grouped(None, groups, cloud.xyz)):
         yield lasers
 
@@ -149,7 +152,7 @@ def _moved(lasers: Lasers, cloud: Cloud, sharp_m: float) -> Lasers:
             times = field_times(cloud, field)
         else:
             xyz = unmounted(cloud.xyz, mount)
-            spin = spin_of(np.compress(lasers.rows >= 0, xyz, axis=1))
+            spin = spin_of(among(xyz, lasers.rows >= 0))
             times = guessed_times(xyz, lasers.rows, time_source or TimeSource.POINT_AZIMUTH, spin)
         start = replace(lasers.fit, mount=mount, motion=Motion.still(time_source) if time_source else None)
         fit = moving_cones(start, points, rows, times[sample])
@@ -179,9 +182,9 @@ def merged(lasers: Lasers, measured: np.ndarray) -> Lasers:
     """Groups that lie on one cone are one laser, such as its two echoes. The largest of them keeps its cone."""
     groups = lasers.rows + 1  # 0 for the points of no laser
     sample = spread_sample(groups, lasers.count + 1, 16)[1:]
-    x, y, z = measured[:, sample, None]
+    points = measured[:, sample, None]
     slopes, intercepts = lasers.fit.cones
-    misses_m = np.abs(z - np.hypot(x, y) * slopes - intercepts)  # (groups, points, cones)
+    misses_m = np.abs(points[2] - radii_of(points) * slopes - intercepts)  # (groups, points, cones)
     is_near = misses_m < np.clip(3 * lasers.fit.noise_m, 1e-5, 1.2e-3)
 
     was_fitted = (slopes != 0) | (intercepts != 0)

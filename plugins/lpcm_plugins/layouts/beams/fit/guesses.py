@@ -7,8 +7,10 @@ import numpy as np
 from lpcm_core.contracts import Cloud
 from lpcm_core.kit import limits
 from lpcm_core.kit.lattice import sample_of
+from lpcm_core.kit.statistics import quantile
 
-from ..encoder.labels import ByField, ByIndex, ByRuns, Guess
+from ..encoder.labels import ByField, ByIndex, ByRuns, Guess, among
+from ..encoder.locating import radii_of
 from ..motion import azimuth_turns
 
 MOST_LASERS = limits.GRID_ROWS // 2
@@ -26,13 +28,12 @@ def guesses(cloud: Cloud, returns: np.ndarray) -> Iterator[Guess]:
         if 2 <= len(distinct) <= MOST_LASERS and distinct[0] >= 0 and (distinct == np.rint(distinct)).all():
             yield ByField(name)
 
-    x, y, z = cloud.xyz
-    period = _period(np.where(returns, z / np.sqrt(x * x + y * y), np.nan))
+    period = _period(np.where(returns, cloud.xyz[2] / radii_of(cloud.xyz), np.nan).astype(np.float32))
     if period > 1:
         yield ByIndex(period, by_firing=True)
         return
 
-    spin = spin_of(np.compress(returns, cloud.xyz, axis=1))
+    spin = spin_of(among(cloud.xyz, returns))
     first_azimuth = float(azimuth_turns(cloud.xyz[:, [returns.argmax()]].copy())[0])
     for seam in (0.0, 0.5, first_azimuth):
         yield ByRuns(spin, seam)
@@ -64,7 +65,7 @@ def _period(slopes: np.ndarray) -> int:
     """The shortest lag at which the points' slopes repeat about as well as at any. NaN is no return."""
     lags = np.arange(1, MOST_LASERS + 1)
     starts = sample_of(np.flatnonzero(np.isfinite(slopes[:-MOST_LASERS])), 256)
-    changes = np.abs(slopes[starts[:, None] + lags] - slopes[starts, None])
+    changes = np.abs(slopes.take(starts[:, None] + lags) - slopes[starts, None])
     counts = np.maximum(np.isfinite(changes).sum(axis=0), 1)
     typical = np.nansum(np.minimum(changes, 0.02), axis=0) / counts  # any other laser is as wrong as the next
     return int(lags[np.argmax(typical <= 1.5 * typical.min() + 1e-5)])
@@ -72,31 +73,45 @@ def _period(slopes: np.ndarray) -> int:
 
 def by_elevation(xyz: np.ndarray) -> np.ndarray:
     """Groups of points at one elevation from a common apex, and -1 for points between them."""
-    radii = np.hypot(xyz[0], xyz[1])
+    radii = radii_of(xyz)
     radial, height = _common_apex(sample_of(radii, APEX_SAMPLE), sample_of(xyz[2], APEX_SAMPLE))
-    elevations = np.arctan2(xyz[2] - height, radii - radial)
-    order = np.argsort(elevations)
+    elevations = np.arctan2((xyz[2] - height).astype(np.float32), (radii - radial).astype(np.float32))
+    order = _rising_order(elevations)
     rising = elevations[order]
 
     spans = rising[4:] - rising[:-4]  # of each point and two to each side
-    dense = np.flatnonzero(spans < min(LASER_GAP / 2, 30 * np.quantile(spans, 0.75) + 1e-6)) + 2
+    dense = np.flatnonzero(spans < min(LASER_GAP / 2, 30 * quantile(spans, 0.75) + 1e-6)) + 2
     starts_group = np.diff(rising[dense], prepend=rising[dense[:1]]) > LASER_GAP
     groups = np.full(len(order), -1, np.int32)
     groups[order[dense]] = np.cumsum(starts_group)
     return groups
 
 
+def _rising_order(angles: np.ndarray) -> np.ndarray:
+    """`np.argsort` to within a nanoradian. Sorting integers that end in their index is several times as quick."""
+    keys = (np.nan_to_num(angles) * np.float32(2**29)).astype(np.int64) << 32 | np.arange(len(angles))
+    return np.sort(keys) & 0xFFFFFFFF
+
+
 def _common_apex(radii: np.ndarray, z: np.ndarray) -> np.ndarray:
     """The (radius, height) from which the elevations look sharpest: a scan of heights, then a pattern search."""
 
-    def blur(apex: np.ndarray, width: float) -> float:
-        """The slopes' entropy, from the gaps between them. Gaps below `width` count alike."""
-        slopes = np.sort((z - apex[1]) / (radii - apex[0]))
-        return float(np.log(np.diff(slopes) + width).sum())
+    radii, z = radii.astype(np.float32), z.astype(np.float32)
 
-    on_axis = [np.array([0, height]) for height in np.linspace(-0.25, 0.25, 51)]
-    apex = min(on_axis, key=lambda apex: blur(apex, 1e-4))
+    def sharpest(apexes: np.ndarray, width: float) -> np.ndarray:
+        """The one of (k, 2) whose slopes have the least entropy, from the gaps between them.
+
+        Gaps below `width` count alike.
+        """
+        radial, height = apexes.T.astype(np.float32)[:, :, None]
+        slopes = np.sort((z - height) / (radii - radial))
+        return apexes[np.nan_to_num(np.log(np.diff(slopes) + width).sum(axis=1), nan=np.inf).argmin()]
+
+    apex = sharpest(np.column_stack([np.zeros(51), np.linspace(-0.25, 0.25, 51)]), 1e-4)
     moves = np.array([(4 * radial, height) for radial in (0, -1, 1) for height in (0, -1, 1)])  # a radius tells less
-    for step_m in np.repeat(0.01 / 2.0 ** np.arange(6), 3):
-        apex = min(apex + step_m * moves, key=lambda apex: blur(apex, step_m / 100))
+    for step_m in (0.01 / 2**halvings for halvings in range(6)):
+        for _ in range(3):
+            apex, before = sharpest(apex + step_m * moves, step_m / 100), apex
+            if (apex == before).all():
+                break
     return apex

@@ -17,7 +17,7 @@ from ..calibration import Calibration
 from ..encoder.constraints import decimal_errors
 from ..encoder.locating import locate
 from ..encoder.tracking import YAW_RATE, Sample, refined, track
-from ..motion import POSE_TERMS, RATE, Motion
+from ..motion import POSE_TERMS, RATE, Motion, azimuth_turns
 from . import azimuths, ranges
 from .coherence import find_decimals
 from .grouping import CONE_POINTS, Lasers
@@ -122,8 +122,8 @@ def _find_azimuths(model: Calibration, sample: _Sample, noise_m: float) -> tuple
 
 def _spin(sample: _Sample) -> float:
     """The sign of the change of azimuth with time."""
-    angles = np.arctan2(sample.measured[1], sample.measured[0])
-    return np.sign(np.median(np.diff(angles[np.lexsort((sample.times, sample.rows))])))
+    few = sample.few
+    return np.sign(np.median(np.diff(azimuth_turns(few.measured)[np.lexsort((few.times, few.rows))])))
 
 
 def _find_ranges(model: Calibration, sample: _Sample) -> tuple[Calibration, _Sample]:

@@ -7,6 +7,7 @@ points of most pairs have one elevation, and the mount from which the elevations
 A mount is 3 x 4: the sensor's pose in the cloud's frame.
 """
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from lpcm_core.kit.jit import f32, kernel
 from lpcm_core.kit.lattice import sample_of
 
 from ..encoder.constraints import solve
+from ..encoder.labels import among
 from .by_laser import soft_weights
 from .cones import remounted, tilted_towards
 
@@ -30,6 +32,9 @@ ORIGIN_TOLERANCE_M = 0.2
 LIFTS_M = (-1.5, 0.0, 1.5)  # along the axis, since a first origin may lie on the ground
 SAMPLE = 2000
 LEVELLED_PAIRS = 800
+ROUGH_TOLERANCES_M, FINE_TOLERANCES_M = np.split(np.geomspace(0.5, 0.002, 16), [7])
+FINALISTS = 5  # guesses that are levelled finely
+SAME_MOUNT = 0.01  # metres, and radians
 BLUR_SPAN = 300  # elevations
 
 
@@ -45,7 +50,7 @@ class _Pairs:
 def searched_mount(xyz: np.ndarray) -> np.ndarray | None:
     """The mount for (3, N) points in their own order; None if they are too few."""
     is_new = np.append(True, np.diff(xyz).any(axis=0))  # a second echo often repeats the first
-    xyz = xyz[:, is_new]
+    xyz = among(xyz, is_new)
     pairs = _find_pairs(xyz)
     if pairs is None:
         return None
@@ -63,8 +68,23 @@ def searched_mount(xyz: np.ndarray) -> np.ndarray | None:
 
     every_pair = np.arange(pairs.before.shape[1])
     chosen = np.union1d(sample_of(jumps, LEVELLED_PAIRS // 4), sample_of(every_pair, LEVELLED_PAIRS))
-    mounts = [_levelled(mount, pairs.before[:, chosen], pairs.after[:, chosen]) for mount in guesses]
-    return min(mounts, key=lambda mount: _blur(mount, sample_of(xyz, SAMPLE)))
+    before, after = pairs.before[:, chosen], pairs.after[:, chosen]
+    blur = functools.partial(_blur, xyz=np.ascontiguousarray(sample_of(xyz, SAMPLE)))
+
+    roughly = _distinct([_levelled(mount, before, after, ROUGH_TOLERANCES_M) for mount in guesses])
+    return min(
+        (_levelled(mount, before, after, FINE_TOLERANCES_M) for mount in sorted(roughly, key=blur)[:FINALISTS]),
+        key=blur,
+    )
+
+
+def _distinct(mounts: list[np.ndarray]) -> list[np.ndarray]:
+    """Many guesses come to the same mount, but for its turn about its own axis."""
+    kept: list[np.ndarray] = []
+    for mount in mounts:
+        if all(np.abs(mount - other)[:, 2:].max() > SAME_MOUNT for other in kept):
+            kept.append(mount)
+    return kept
 
 
 def _find_pairs(xyz: np.ndarray) -> _Pairs | None:
@@ -74,7 +94,7 @@ def _find_pairs(xyz: np.ndarray) -> _Pairs | None:
     lags = np.empty_like(starts)
     _find_lags(np.ascontiguousarray(xyz, np.float32), starts, np.empty(LONGEST_LAG, np.float32), lags)
     firsts = starts[:, None] + np.arange(WINDOW)
-    return _Pairs(xyz[:, firsts.ravel()], xyz[:, (firsts + lags[:, None]).ravel()], xyz[:, firsts.ravel() + 1])
+    return _Pairs(*(xyz.take(points.ravel(), axis=1) for points in (firsts, firsts + lags[:, None], firsts + 1)))
 
 
 @kernel
@@ -114,11 +134,12 @@ def _meeting_point(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
     def support(points: np.ndarray) -> np.ndarray:
         """(points, lines) weights."""
-        misses = np.linalg.norm(np.einsum("nij,kj->kni", across, points) - feet, axis=2)
+        offsets = (points @ across.reshape(-1, 3).T).reshape(len(points), -1, 3) - feet
+        misses = np.sqrt(np.einsum("kni,kni->kn", offsets, offsets))
         return soft_weights(misses, ORIGIN_TOLERANCE_M)
 
     def normal_matrices(weights: np.ndarray) -> np.ndarray:
-        return np.einsum("kn,nij->kij", weights, across)
+        return (weights @ across.reshape(-1, 9)).reshape(-1, 3, 3)
 
     def nearest_points(weights: np.ndarray) -> np.ndarray:
         return np.linalg.solve(normal_matrices(weights) + 1e-6 * np.eye(3), (weights @ feet)[:, :, None])[:, :, 0]
@@ -162,12 +183,12 @@ def _in_frame(mount: np.ndarray, xyz: np.ndarray) -> np.ndarray:
     return mount[:, :3].T @ (xyz - mount[:, 3:])
 
 
-def _levelled(mount: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+def _levelled(mount: np.ndarray, before: np.ndarray, after: np.ndarray, tolerances_m: np.ndarray) -> np.ndarray:
     """Gauss-Newton, with ever tighter weights, towards the mount from which both points of a pair have one slope."""
     radial_m = 0.0  # how far from the axis the rays start
-    for tolerance_m in np.geomspace(0.5, 0.002, 16):
+    for tolerance_m in tolerances_m:
         differences = _slopes(mount, radial_m, after) - _slopes(mount, radial_m, before)
-        differences = np.nan_to_num(differences, posinf=0, neginf=0)
+        differences[~np.isfinite(differences)] = 0
         differences /= np.linalg.norm(differences[2:5], axis=0) + 1e-3  # so an error is about the metres that mend it
         columns, errors = differences[:-1], differences[-1]
         change = solve(columns, errors, soft_weights(errors, tolerance_m))
@@ -182,7 +203,7 @@ def _levelled(mount: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.nd
 def _slopes(mount: np.ndarray, radial_m: float, xyz: np.ndarray) -> np.ndarray:
     """(7, N): how much each point's slope falls with two tilts, three shifts and the rays' start; and the slope."""
     x, y, z = _in_frame(mount, xyz)
-    radii = np.hypot(x, y)
+    radii = np.sqrt(x * x + y * y)
     ahead = radii - radial_m
     slope, cos, sin = z / ahead, x / radii, y / radii
     lever = radii + slope * z

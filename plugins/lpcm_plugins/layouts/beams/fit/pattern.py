@@ -13,11 +13,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lpcm_core.errors import NoFit
+from lpcm_core.kit.statistics import median, quantile
 
 from ..calibration import PHASE, SIDE, Calibration
 from ..encoder.firings import Key, Keying, find_firings, is_organised, mean_azimuths, organised
-from ..encoder.locating import locate
-from .by_laser import lines, medians
+from ..encoder.locating import locate, radii_of
+from .by_laser import by_laser, lines, medians
 from .sequence import find_sequence
 
 ECHOES = ((1, 1), (2, 1), (1, 2), (3, 1), (1, 3))  # that are tried, as in `Keying`
@@ -49,12 +50,12 @@ def patterns(
     if not np.isfinite(azimuths).all():
         raise NoFit("the points' azimuths are not finite")
 
-    along_rows = _wrapped(np.diff(azimuths[np.argsort(scan.own_rows, kind="stable")]), model)
+    along_rows = _wrapped(np.diff(azimuths[by_laser(scan.own_rows)]), model)
     along_rows = along_rows[np.abs(along_rows) > 0.5]  # not from an echo to its twin
     if not len(along_rows):
         raise NoFit("the lasers do not turn")
-    spin = 1 if np.median(along_rows) > 0 else -1
-    spacing = float(np.quantile(np.abs(along_rows), 0.3))  # between firings
+    spin = 1 if median(along_rows) > 0 else -1
+    spacing = quantile(np.abs(along_rows), 0.3)  # between firings
 
     for ordered, keying in _organised_orders(model, rows, spin):
         shifts = _organised_shifts(ordered, keying, scan, azimuths, spacing)
@@ -117,20 +118,19 @@ class _Links:
     """The changes of azimuth from each point to the next, by the rows of the two."""
 
     def __init__(self, model: Calibration, rows: np.ndarray, azimuths: np.ndarray) -> None:
-        self._count = model.rows
-        keys = rows[:-1].astype(np.int64) * self._count + rows[1:]
-        order = np.argsort(keys)
-        self._keys = keys[order]
+        by_after = by_laser(rows[1:])
+        order = by_after[by_laser(rows[:-1][by_after])]
         self._changes = _wrapped(np.diff(azimuths), model)[order]
+        self.sizes = np.bincount(rows[:-1] * model.rows + rows[1:], minlength=model.rows**2).reshape(model.rows, -1)
+        self._ends = self.sizes.cumsum().reshape(self.sizes.shape)
 
     def between(self, before: int, after: int) -> np.ndarray:
-        key = before * self._count + after
-        start, stop = np.searchsorted(self._keys, [key, key + 1])
-        return self._changes[start:stop]
+        end = self._ends[before, after]
+        return self._changes[end - self.sizes[before, after] : end]
 
     def spread(self, before: int, after: int) -> float:
         changes = self.between(before, after)
-        return np.mean(np.abs(changes - np.median(changes)).clip(0, 3)) if len(changes) > FEWEST_LINKS else 0.0
+        return np.mean(np.abs(changes - median(changes)).clip(0, 3)) if len(changes) > FEWEST_LINKS else 0.0
 
 
 def _chained(model: Calibration, scan: _Scan, azimuths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -145,7 +145,7 @@ def _chained(model: Calibration, scan: _Scan, azimuths: np.ndarray) -> tuple[np.
         if spreads.max() > 2 * spreads[0] + 0.05:  # the azimuth varies most from one firing to the next
             cycle = np.roll(cycle, -int(spreads.argmax()))
         for place, laser in enumerate(cycle[1:], 1):
-            before = max(cycle[:place], key=lambda row: len(links.between(row, laser)))
+            before = cycle[links.sizes[cycle[:place], laser].argmax()]
             shifts[laser] = shifts[before] + _typical(links.between(before, laser), scan.on_steps)
         cycles.append(cycle)
     return np.concatenate(cycles), shifts
@@ -156,7 +156,7 @@ def _typical(changes: np.ndarray, on_steps: bool) -> float:
     if not len(changes):
         return 0.0
     distinct, sizes = np.unique(np.rint(changes), return_counts=True)
-    return float(distinct[sizes.argmax()] if on_steps and sizes.max() > len(changes) / 4 else np.median(changes))
+    return float(distinct[sizes.argmax()] if on_steps and sizes.max() > len(changes) / 4 else median(changes))
 
 
 def _aligned(model: Calibration, rows: np.ndarray, azimuths: np.ndarray) -> np.ndarray:
@@ -184,7 +184,8 @@ def _aligned(model: Calibration, rows: np.ndarray, azimuths: np.ndarray) -> np.n
 
 def _shares_azimuths(model: Calibration, scan: _Scan, azimuths: np.ndarray, shifts: np.ndarray, spacing: float) -> bool:
     """Whether the scan has about one distinct azimuth for each firing."""
-    distinct = len(np.unique(np.rint(azimuths - shifts[scan.own_rows]) % model.azimuth_steps))
+    steps = np.rint(azimuths - shifts[scan.own_rows]).astype(np.int64) % model.azimuth_steps
+    distinct = np.count_nonzero(np.bincount(steps))
     fullest_row = np.bincount(scan.own_rows).max()
     return bool(distinct < 1.3 * fullest_row or distinct < 1.3 * np.ptp(azimuths) / spacing)
 
@@ -199,7 +200,7 @@ def _keyings(on_steps: bool, is_shared: bool, spin: int, spacing: float, is_in_t
 
 def _settled(model: Calibration, keying: Keying, scan: _Scan) -> Calibration:
     """The model with phases that bring each laser nearest to its firing, and with its staggers."""
-    radii = np.hypot(scan.xyz[0], scan.xyz[1])[scan.on_rays]
+    radii = radii_of(scan.xyz)[scan.on_rays]
     if not scan.on_steps:
         for _ in range(4):
             model = _nearer_off_steps(model, _past_firings(model, keying, scan), scan.own_rows, radii)
@@ -222,7 +223,7 @@ def _nearer_off_steps(model: Calibration, past: np.ndarray, rows: np.ndarray, ra
     """With no steps to tell them, phases and side offsets come from the firings: past * radius is linear in radius."""
     usual = medians(rows, model.rows, past)
     past = past - usual[rows]
-    scale = 4 * np.median(np.abs(past)) + 1e-6
+    scale = 4 * median(np.abs(past)) + 1e-6
     weights = np.minimum(radii, 10) ** 2 / (1 + (past / scale) ** 2) ** 2
     shifts, sides = lines(rows, model.rows, radii, past * radii, weights)
     sides_m = (sides * model.handedness * 2 * np.pi / model.azimuth_steps).clip(-WIDEST_SIDE_M, WIDEST_SIDE_M)
@@ -233,7 +234,7 @@ def _staggers(model: Calibration, keying: Keying, scan: _Scan, radii: np.ndarray
     """How many firings ahead each laser points, at its usual radius."""
     firings = find_firings(model, keying, scan.rows, locate(model, scan.xyz, scan.rows))
     steps = np.diff(firings.azimuths)
-    spacing = steps[np.abs(steps) <= 3 * np.quantile(np.abs(steps), 0.75)].mean() if len(steps) else 0  # less gaps
+    spacing = steps[np.abs(steps) <= 3 * quantile(np.abs(steps), 0.75)].mean() if len(steps) else 0  # less gaps
     if not abs(spacing) > 1e-3:
         return np.zeros(model.rows, np.int32)
     usual_radii = np.maximum(medians(scan.own_rows, model.rows, radii), 1)

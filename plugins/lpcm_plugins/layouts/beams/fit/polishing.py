@@ -12,10 +12,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lpcm_core.kit.jit import inline, kernel
+from lpcm_core.kit.moving import load_points, store_points
+from lpcm_core.kit.vectors import LANES, Vector, load_tail, minimum, where
+
 from ..calibration import COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Calibration
 from ..encoder.constraints import robust_weights
 from ..encoder.locating import locate
-from .by_laser import lines
+from ..headings import Turn, find_headings
+from .by_laser import lines, off_lines
 
 ROBUST_ROUNDS = 3
 MINIMAX_ROUNDS, MINIMAX_DAMPING = 6, 7
@@ -61,14 +66,14 @@ class _Points:
     @classmethod
     def of(cls, model: Calibration, xyz: np.ndarray, rows: np.ndarray) -> _Points:
         spherical = locate(model, xyz, rows)
-        ranges_m = (np.rint(spherical.ranges) + model.lasers[OFFSET, rows]) * model.range_unit
-        angles = (np.rint(spherical.azimuths) + model.lasers[PHASE, rows]) * (2 * math.pi / model.azimuth_steps)
-        cos, sin = np.cos(angles), np.sin(angles)
+        ranges_m = (np.rint(spherical.ranges) + model.lasers[OFFSET].take(rows)) * model.range_unit
+        cos, sin = np.rint(spherical.azimuths) + model.lasers[PHASE].take(rows), np.empty(len(rows))
+        find_headings(cos, sin, Turn(float(model.azimuth_steps), 360 / model.azimuth_steps, axes=0, rounding=0))
         x, y, z = xyz
         return cls(rows, model.rows, ranges_m, cos, sin, np.array([x * cos + y * sin, y * cos - x * sin, z]))
 
     def errors(self, values: np.ndarray, fit: np.ndarray) -> np.ndarray:
-        return values - fit[0, self.rows] * self.ranges_m - fit[1, self.rows]
+        return off_lines(self.rows, self.ranges_m, values, fit)
 
     def lines(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return lines(self.rows, self.count, self.ranges_m, values, weights)
@@ -93,26 +98,37 @@ def _minimax_round(points: _Points, fits: list[np.ndarray], decimals: float) -> 
     Errors of rounding to decimals are bounded, so the largest say the most. They are bounded along x, y and z, so the
     weights are found there.
     """
-    cos, sin = points.cos, points.sin
-    forward, left, error_z = (points.errors(values, fit) for values, fit in zip(points.turned_back, fits))
-    error_x = forward * cos - left * sin
-    error_y = forward * sin + left * cos
-    weight_x, weight_y, weight_z = (_minimax_weights(errors, decimals) for errors in (error_x, error_y, error_z))
-
-    forward_pull = weight_x * error_x * cos + weight_y * error_y * sin
-    left_pull = weight_y * error_y * cos - weight_x * error_x * sin
-    forward_weight = weight_x * cos * cos + weight_y * sin * sin
-    left_weight = weight_x * sin * sin + weight_y * cos * cos
-    pulls = (forward_pull, left_pull, weight_z * error_z)
-    for fit, pull, weights in zip(fits, pulls, (forward_weight, left_weight, weight_z)):
-        fit += points.lines(pull / (weights + 1e-30), weights) / MINIMAX_DAMPING
-    return forward_weight + weight_z
+    errors = np.array([points.errors(values, fit) for values, fit in zip(points.turned_back, fits)])
+    weights = np.empty(errors.shape)
+    _weigh_minimax(errors, points.cos, points.sin, decimals, weights)
+    for fit, moves, own_weights in zip(fits, errors, weights):
+        fit += points.lines(moves, own_weights) / MINIMAX_DAMPING
+    return weights[0] + weights[2]
 
 
-def _minimax_weights(errors: np.ndarray, decimals: float) -> np.ndarray:
+@kernel
+def _weigh_minimax(errors: np.ndarray, cos: np.ndarray, sin: np.ndarray, decimals: float, weights: np.ndarray) -> None:
+    """Replace the (3, N) errors forward, left and up by the moves that they ask for, and fill their weights."""
+    for i in range(0, len(cos), LANES):
+        forward, left, error_z = load_points(errors, i, errors)
+        c, s = load_tail(cos, i), load_tail(sin, i)
+        error_x, error_y = forward * c - left * s, forward * s + left * c
+        weight_x, weight_y = _minimax_weights(error_x, decimals), _minimax_weights(error_y, decimals)
+
+        forward_pull = weight_x * error_x * c + weight_y * error_y * s
+        left_pull = weight_y * error_y * c - weight_x * error_x * s
+        forward_weight = weight_x * c * c + weight_y * s * s
+        left_weight = weight_x * s * s + weight_y * c * c
+        store_points(errors, i, (forward_pull / (forward_weight + 1e-30), left_pull / (left_weight + 1e-30), error_z))
+        store_points(weights, i, (forward_weight, left_weight, _minimax_weights(error_z, decimals)))
+
+
+@inline
+def _minimax_weights(errors: Vector, decimals: float) -> Vector:
     """Those of a fit to the tenth power of the errors."""
-    steps = np.abs(errors) * decimals
-    return (steps < OUTLIER_STEPS) * (np.minimum(steps, 0.52) ** 8 + 1e-9)
+    steps = abs(errors) * decimals
+    square = minimum(steps, 0.52) * minimum(steps, 0.52)
+    return where(steps < OUTLIER_STEPS, (square * square) * (square * square) + 1e-9, 0)
 
 
 def _normalise(forward: np.ndarray, up: np.ndarray, points: _Points, weights: np.ndarray) -> None:

@@ -8,12 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from lpcm_core.kit.lattice import sample_of
+
 from ..calibration import OFFSET, Calibration
 from ..encoder.locating import locate
+from .by_laser import by_laser
 from .coherence import COHERENT, FEWEST_DIFFERENCES, fundamental, phases, spectrum
 
 FINEST_STEP_M, COARSEST_STEP_M = 0.0004, 0.05
 SPAN_M, BINS, PADDING = 0.8192, 1 << 14, 4  # of the histogram of differences
+SHARPENING_SAMPLE = 32_000
 ROUND_TOLERANCE = 1e-3
 ROUND_BONUS = 0.02  # of coherence: a driver's step is most likely a round number
 SLIDES = np.arange(-12, 13) / 2  # range steps a sweep
@@ -22,11 +26,11 @@ SLIDES = np.arange(-12, 13) / 2  # range steps a sweep
 def find_step(model: Calibration, xyz: np.ndarray, rows: np.ndarray) -> float:
     """In metres, or 0."""
     ranges = locate(model, xyz, rows).ranges
-    by_laser = np.argsort(rows, kind="stable")
+    order = by_laser(rows)
+    ranges, rows = ranges[order], rows[order]
 
     def differences(*lags: int) -> np.ndarray:
-        pairs = [(by_laser[:-lag], by_laser[lag:]) for lag in lags]
-        return np.concatenate([np.abs(ranges[a] - ranges[b])[rows[a] == rows[b]] for a, b in pairs])
+        return np.concatenate([np.abs(ranges[lag:] - ranges[:-lag])[rows[lag:] == rows[:-lag]] for lag in lags])
 
     # Points far apart give differences that noise cannot mimic; neighbours share whatever the motion has wrong.
     return _step_of(differences(7, 29, 113), 2 * COARSEST_STEP_M) or _step_of(differences(1, 2, 5), 0.01)
@@ -40,7 +44,7 @@ def _step_of(differences: np.ndarray, least_m: float) -> float:
     peak = fundamental(spectrum(short, SPAN_M, BINS, PADDING), lowest, highest, share=0.6)
     if not peak:
         return 0.0
-    step = SPAN_M * PADDING / peak
+    step, differences = SPAN_M * PADDING / peak, sample_of(differences, SHARPENING_SAMPLE)
     for reach_m in (0.15, 0.4, 2, 10):  # for steps of up to 2 mm; each makes the counts of longer differences certain
         step = _sharpened(step, differences[differences < reach_m * max(step / 0.002, 1)])
     return step if FINEST_STEP_M < step < COARSEST_STEP_M else 0.0
@@ -49,7 +53,7 @@ def _step_of(differences: np.ndarray, least_m: float) -> float:
 def _sharpened(step: float, differences: np.ndarray) -> float:
     """A Newton step towards the greatest coherence."""
     counts = np.rint(differences / step)
-    angles = 2 * math.pi * differences / step
+    angles = (2 * math.pi * (differences / step - counts)).astype(np.float32)
     slope = counts @ np.sin(angles)
     curvature = 2 * math.pi * max(counts**2 @ np.cos(angles), 1e-9)
     return step + step * slope / curvature
@@ -73,6 +77,11 @@ def with_ranges(model: Calibration, step: float, xyz: np.ndarray, rows: np.ndarr
     return replace(model.with_constant(OFFSET, offsets), range_unit=step, range_stride=1)
 
 
+def _unit_vectors(angles: np.ndarray) -> np.ndarray:
+    """Of float32 angles. numpy's complex exponential is not vectorised."""
+    return np.stack([np.cos(angles), np.sin(angles)], axis=-1).view(np.complex64)[..., 0]
+
+
 def best_slide(model: Calibration, step: float, xyz: np.ndarray, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The change of a motion's speed along x and y, which the cones leave loose, that best lines the ranges up.
 
@@ -81,10 +90,8 @@ def best_slide(model: Calibration, step: float, xyz: np.ndarray, rows: np.ndarra
     angles = (2 * math.pi * (locate(model, xyz, rows).ranges / step % 1)).astype(np.float32)
     turn_for_x, turn_for_y = (2 * math.pi * times * xyz[:2] / np.linalg.norm(xyz, axis=0)).astype(np.float32)
     slides = SLIDES[:, None].astype(np.float32)
-    by_x = np.exp(-1j * slides * turn_for_x)
-    by_x *= np.exp(1j * angles)
-    by_y = np.exp(-1j * slides * turn_for_y)
-    lasers = (np.flatnonzero(rows == row) for row in range(model.rows))
+    by_x, by_y = _unit_vectors(angles - slides * turn_for_x), _unit_vectors(-slides * turn_for_y)
+    lasers = np.split(by_laser(rows), np.bincount(rows).cumsum()[:-1])
     coherence = sum(np.abs(by_x[:, own] @ by_y[:, own].T) for own in lasers)
     best_x, best_y = np.unravel_index(np.argmax(coherence), (len(SLIDES), len(SLIDES)))
     return step * SLIDES[[best_x, best_y]]

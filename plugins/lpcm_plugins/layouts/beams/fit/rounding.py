@@ -1,8 +1,9 @@
 """Finds the driver's own constants and where it rounded to float32, so that its points come out exact to the last bit.
 
 Without that, the corrections take a few bits for each coordinate. Drivers differ in only a few ways: the unit of range,
-the convention for the azimuth, and which intermediate values are float32. Each combination is cast on a sample, and the
-one that gets most coordinates exactly is then tuned, laser by laser.
+the convention for the azimuth, and which intermediate values are float32. The range is tried first, then the angle,
+since a wrong one spoils the most bits; then the best few of each with every product. The one that gets most coordinates
+exactly is then tuned, laser by laser.
 """
 
 import itertools
@@ -12,8 +13,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from lpcm_core.kit.jit import kernel
+from lpcm_core.kit.lattice import sample_of
+
 from ..calibration import COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Calibration, Float32Rounding
 from ..casting import Cells, cast
+from ..encoder.constraints import sum_normal_equations
 from ..encoder.locating import locate
 from .by_laser import spread_sample
 
@@ -22,11 +27,14 @@ START = [RADIAL, HEIGHT]  # of a ray, in its upright plane
 DIRECTION = [COS, SIN]
 NUDGE = 1e-6  # of a constant, to find its derivative
 PLAIN_ROUNDS, MINIMAX_ROUNDS, MINIMAX_DAMPING = 3, 11, 8
+TYPICAL_SAMPLE = 64  # errors of each laser and axis
 TUNING_SIZES = (8, 3, 1, 1, 1 / 4, 1 / 16, 1 / 64)  # units of the last place
 PHASE_UNIT = 3e-8  # radians: about that unit, for an azimuth
 
 NONE = Float32Rounding(0)
 ANGLE_ROUNDINGS = (NONE, Float32Rounding.RADIANS, Float32Rounding.RADIANS | Float32Rounding.DEGREES)
+# A convention for the azimuth shows only in how the angle is rounded.
+_ANGLE_WAYS = [(axes, rounding) for axes in range(8) for rounding in ANGLE_ROUNDINGS if rounding or not axes]
 PRODUCT_ROUNDINGS = (
     NONE,
     Float32Rounding.SINES,
@@ -84,7 +92,9 @@ def with_float32_rounding(model: Calibration, xyz: np.ndarray, rows: np.ndarray)
     model = replace(model, staggers=np.zeros(model.rows, np.int32))
     small = _Sample(model, xyz, rows, size=max(1024 // model.rows, 8))
     starts = sorted(_range_variants(model), key=small.score, reverse=True)[:3]
-    best = max((variant for start in starts for variant in _angle_variants(start)), key=small.score)
+    angles = sorted(_ANGLE_WAYS, key=lambda way: small.score(_with_angles(starts[0], *way)), reverse=True)[:3]
+    turned = [_with_angles(start, *way) for start in starts for way in angles]
+    best = max([*(variant for model in turned for variant in _product_variants(model)), *starts], key=small.score)
 
     large = _Sample(best, xyz, rows, size=min(max(len(rows) // best.rows, 64), 32768 // best.rows))
     offsets = [constant for constant in (RADIAL, HEIGHT, SIDE) if np.median(np.abs(best.lasers[constant]))]
@@ -118,7 +128,7 @@ class _Sample:
         return is_exact.reshape(3, model.rows, -1).sum(axis=(0, 2))
 
     def score(self, model: Calibration) -> int:
-        return int(self.hits(model).sum())
+        return int(np.count_nonzero(self._cast(model).astype(np.float32) == self._wanted))
 
     def errors(self, model: Calibration) -> np.ndarray:
         """(rows, 3 * size): how far each coordinate is from the model's, in metres."""
@@ -163,15 +173,15 @@ def _range_variants(model: Calibration) -> Iterator[Calibration]:
         yield replace(model, lasers=lasers, range_unit=unit, float32_rounding=of_range | of_products)
 
 
-def _angle_variants(model: Calibration) -> Iterator[Calibration]:
-    """The ways to get from a count of azimuth steps to x and y. A convention shows only in how the angle is rounded."""
-    conventions = [_in_convention(model, axes) for axes in range(8)]
-    for turned, of_angle, of_products in itertools.product(conventions, ANGLE_ROUNDINGS, PRODUCT_ROUNDINGS):
-        if of_angle or not turned.axes:
-            degrees = float(_single(model.degrees)) if Float32Rounding.DEGREES in of_angle else model.degrees
-            rounding = model.float32_rounding | of_angle | of_products
-            yield replace(turned, degrees=degrees, float32_rounding=rounding)
-    yield model
+def _with_angles(model: Calibration, axes: int, rounding: Float32Rounding) -> Calibration:
+    """One way to get from a count of azimuth steps to an angle."""
+    degrees = float(_single(model.degrees)) if Float32Rounding.DEGREES in rounding else model.degrees
+    return replace(_in_convention(model, axes), degrees=degrees, float32_rounding=model.float32_rounding | rounding)
+
+
+def _product_variants(model: Calibration) -> Iterator[Calibration]:
+    """The ways to get from that angle to x and y."""
+    return (replace(model, float32_rounding=model.float32_rounding | rounding) for rounding in PRODUCT_ROUNDINGS)
 
 
 def _in_convention(model: Calibration, axes: int) -> Calibration:
@@ -223,17 +233,44 @@ def _solve_by_row(design: np.ndarray, errors: np.ndarray, minimax_rounds: int) -
 
     Least squares without the outliers comes first. Then damped rounds weigh the largest errors most.
     """
-    rows, constants, coordinates = design.shape
-    change = np.zeros((rows, constants, 1))
-    left = errors
+    rows, constants, _ = design.shape
+    change, left = np.zeros((rows, constants)), errors.copy()
+    normal, pulls, weights = (
+        np.empty((rows, constants, constants)),
+        np.empty((rows, constants)),
+        np.empty((2, errors.shape[1])),
+    )
     for round in range(PLAIN_ROUNDS + minimax_rounds):
+        if round <= PLAIN_ROUNDS:
+            sizes = np.sort(np.abs(sample_of(left.reshape(rows, 3, -1), TYPICAL_SAMPLE)))
+            outlier_limits = 6 * np.maximum(sizes[..., sizes.shape[2] // 2], 0.3)
         is_minimax = round >= PLAIN_ROUNDS
-        typical_by_axis = np.median(np.abs(left).reshape(rows, 3, -1), axis=2)
-        is_inlier = np.abs(left) < 6 * np.maximum(typical_by_axis, 0.3).repeat(coordinates // 3, axis=1)
-        weights = is_inlier * (np.minimum(np.abs(left), 0.55) ** 10 + 1e-9 if is_minimax else 1.0)
-        normal = (design * weights[:, None]) @ design.swapaxes(1, 2)
+        _sum_by_row(design, left, outlier_limits, is_minimax, weights, normal, pulls)
         normal += np.eye(constants) * (1e-9 * normal + 1e-9)
-        step = np.linalg.solve(normal, design @ (weights * left)[:, :, None])
-        change += step / (MINIMAX_DAMPING if is_minimax else 1)
-        left = errors - (change * design).sum(axis=1)
-    return change[:, :, 0]
+        step = np.linalg.solve(normal, pulls[:, :, None])[:, :, 0] / (MINIMAX_DAMPING if is_minimax else 1)
+        change += step
+        left -= (step[:, None] @ design)[:, 0]
+    return change
+
+
+@kernel
+def _sum_by_row(
+    design: np.ndarray,
+    errors: np.ndarray,
+    outlier_limits: np.ndarray,
+    is_minimax: bool,
+    weights: np.ndarray,
+    normal: np.ndarray,
+    pulls: np.ndarray,
+) -> None:
+    """For each row, under weights that are the errors' tenth power if `is_minimax`. Each axis has its own limit."""
+    rows, _, coordinates = design.shape
+    each_axis = coordinates // 3
+    for row in range(rows):
+        for axis in range(3):
+            own_errors, own_weights = errors[row, axis * each_axis :], weights[0, axis * each_axis :]
+            for i in range(each_axis):
+                size = abs(own_errors[i])
+                weight = min(size, 0.55) ** 10 + 1e-9 if is_minimax else 1.0
+                own_weights[i] = weight if size < outlier_limits[row, axis] else 0.0
+        sum_normal_equations(design[row], errors[row], weights[0], weights[1], normal[row], pulls[row])

@@ -10,6 +10,7 @@ import numpy as np
 
 from lpcm_core.contracts import Cloud
 from lpcm_core.errors import DamagedError, NoFit
+from lpcm_core.kit.statistics import quantile
 
 from ..calibration import CONSTANTS, COS, HEIGHT, OFFSET, PHASE, RADIAL, SIDE, SIN, Calibration, cones_of
 from ..encoder.firings import Key, Keying
@@ -144,7 +145,7 @@ def _first_profile(lattices: Lattices, lasers: Lasers, measured: np.ndarray, is_
     off_cones_m = locate(lattices.model, measured, lasers.rows).vertical_deviations[lasers.rows >= 0]
     return EncoderProfile(
         keying=Keying(Key.ORDER),
-        noise_m=float(np.quantile(np.abs(off_cones_m), 0.5)),
+        noise_m=quantile(np.abs(off_cones_m), 0.5),
         on_steps=lattices.on_steps,
         time_source=lattices.motion.time_source if lattices.motion else TimeSource.NONE,
         labeller=Labeller(lasers.guess, lasers.table) if lasers.guess else None,

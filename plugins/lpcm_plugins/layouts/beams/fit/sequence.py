@@ -10,6 +10,7 @@ from .by_laser import medians
 
 RUN = 512  # points; about SAMPLED_RUNS such stretches show a group's cycle
 SAMPLED_RUNS = 24
+FEW_SKIPS = 0.02  # a point: a cycle that costs no more needs no rival
 
 
 def find_sequence(rows: np.ndarray, count: int) -> tuple[np.ndarray, tuple[int, ...]]:
@@ -34,10 +35,16 @@ def _find_groups(rows: np.ndarray, count: int) -> list[np.ndarray]:
 
 def _in_order(members: np.ndarray, rows: np.ndarray) -> list[int]:
     """A group's rows in their cycle, from the one that comes first. Any that the sample missed come last."""
-    own = rows[np.isin(rows, members)] if len(members) > 1 else members
+    if len(members) == 1:
+        return members.tolist()
+    is_member = np.zeros(rows.max() + 1 + members.max(), bool)
+    is_member[members] = True
+    own = rows[is_member.take(rows)]
     runs = own[: len(own) // RUN * RUN].reshape(-1, RUN)
     sample = runs[:: len(runs) // SAMPLED_RUNS + 1].ravel() if len(runs) else np.append(own, members[0])
-    cycle = min(_by_insertion(sample), _by_successors(sample), key=lambda cycle: _skips(cycle, sample))
+    cycle = _by_successors(sample)
+    if _skips(cycle, sample) > FEW_SKIPS * len(sample):
+        cycle = min(_by_insertion(sample), cycle, key=lambda cycle: _skips(cycle, sample))
     if len(own) and own[0] in cycle:
         first = cycle.index(own[0])
         cycle = cycle[first:] + cycle[:first]
