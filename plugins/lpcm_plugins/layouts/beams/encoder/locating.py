@@ -104,22 +104,30 @@ def _locate(
 def nearest_cones(cones: np.ndarray, xyz: np.ndarray, reach_m: float) -> np.ndarray:
     """Each point's int32 row, or -1 if it is not within reach of any of the (2, rows) slopes and intercepts."""
     rows = np.empty(xyz.shape[1], np.int32)
-    _nearest_cones(xyz, cones.astype(np.float32), reach_m, np.zeros(ELEVATION_BINS, np.int32), rows)
+    cones = cones.astype(np.float32)
+    if _nearest_cones(xyz, cones, reach_m, np.zeros(ELEVATION_BINS, np.int32), rows):
+        _follow_cycle(xyz, cones, reach_m, np.zeros(cones.shape[1], np.int32), rows)
     return rows
 
 
 @kernel
 def _nearest_cones(
     xyz: np.ndarray, cones: np.ndarray, reach_m: float, by_elevation: np.ndarray, rows: np.ndarray
-) -> None:
-    """Three tries, from quick to sure: the row of the points before, that last seen at this elevation, and all rows."""
+) -> bool:
+    """Three tries, from quick to sure: the row of the points before, that last seen at this elevation, and all rows.
+
+    Returns whether a point lies so near the apex that it is within reach of several cones.
+    """
     slopes, intercepts = cones[0], cones[1]
+    slope_gap = abs(slopes[0] - slopes[-1]) / len(slopes)
+    doubts = 0
     apex = intercepts[len(intercepts) // 2]
     run_row = -1  # where points come laser by laser
     for i in range(0, len(rows), LANES):
         x, y, z = load_points(xyz, i, cones)
         radius = np.sqrt(x * x + y * y)
         is_open = (radius > 0) & (radius + abs(z) < FARTHEST_M)
+        doubts |= bits_of(is_open & (radius * slope_gap < reach_m))
         row = spread(i32(-1))
 
         if run_row >= 0:
@@ -139,6 +147,24 @@ def _nearest_cones(
             last = row[LANES - 1]
             run_row = last if last == row[LANES - 2] and last == row[LANES - 4] else -1
         store_tail(rows, i, row)
+    return doubts != 0
+
+
+@kernel
+def _follow_cycle(xyz: np.ndarray, cones: np.ndarray, reach_m: float, followers: np.ndarray, rows: np.ndarray) -> None:
+    """A driver lists its lasers in a cycle. So a point takes the row that last came in its place, if that is in reach.
+
+    `followers` is (rows,) zeros.
+    """
+    previous = 0
+    for i in range(len(rows)):
+        if rows[i] >= 0:
+            expected = followers[previous]
+            radius = np.sqrt(xyz[0, i] * xyz[0, i] + xyz[1, i] * xyz[1, i])
+            if abs(xyz[2, i] - radius * cones[0, expected] - cones[1, expected]) <= reach_m:
+                rows[i] = expected
+            followers[previous] = rows[i]
+            previous = rows[i]
 
 
 @inline

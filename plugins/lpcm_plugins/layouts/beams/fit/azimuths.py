@@ -17,7 +17,9 @@ from .by_laser import by_laser, spread_sample
 from .coherence import FEWEST_DIFFERENCES, fundamental, phases, spectrum, swept_sums
 
 FEWEST_STEPS, MOST_STEPS = 100, 80_000  # in a turn
-COARSE_BINS, FINE_BINS = 1 << 14, 1 << 18  # of a turn; they show up to a third as many steps
+# Bins of a turn, which show up to a third as many steps. They are odd, since `spectrum` counts on steps that fall
+# anywhere within a bin.
+COARSE_BINS, FINE_BINS = 3**9, 5 * 3**10
 WIDEST_SIDE_M = 0.06  # from the axis to a ray
 SIDE_SAMPLE = 160  # points of each laser
 SIDE_PENALTY = 0.3  # of coherence, a metre: of two sides that fit alike, the smaller is taken

@@ -96,8 +96,8 @@ def _sharpest(cloud: Cloud, groupings: Iterator[Lasers], sharp_m: float) -> Lase
     """The first grouping that is sharp as it is, or else the least rough with whatever motion and mount help it."""
     rough = []
     for lasers in groupings:
-        if lasers.fit.noise_m <= sharp_m:
-            return lasers
+        if lasers.fit.noise_m <= sharp_m:  # a mount is still polished: azimuths need it finer than cones show
+            return lasers if lasers.fit.mount is None else _moved(lasers, cloud, sharp_m)
         rough.append(lasers)
     return _moved(min(rough, key=lambda lasers: lasers.roughness), cloud, sharp_m) if rough else None
 
@@ -144,8 +144,6 @@ def _moved(lasers: Lasers, cloud: Cloud, sharp_m: float) -> Lasers:
     field = time_field(cloud, lasers.guess)
     best, mount = lasers, lasers.fit.mount
     for is_mounted, time_source in _ways_to_move(lasers, has_time_field=bool(field)):
-        if best.fit.noise_m <= sharp_m:
-            break
         if is_mounted and mount is None:
             mount = upright_mount(points, rows, lasers.count)
         if time_source == TimeSource.STORED:
@@ -159,6 +157,8 @@ def _moved(lasers: Lasers, cloud: Cloud, sharp_m: float) -> Lasers:
         mount = fit.mount  # the next way starts from it
         if fit.noise_m < GAIN * best.fit.noise_m:
             best = replace(lasers, fit=fit, times=times, time_field=field)
+        if best.fit.noise_m <= sharp_m:
+            break
     return best
 
 
