@@ -92,7 +92,7 @@ MEMBERS = {
 COMMANDS = {
     "bench": (
         "--preset --max-error --fields --reorder --scans --coder --intra --inter --poses --track --workers "
-        "--paper --calls --plot --caption --json --force"
+        "--paper --calls --profile --plot --caption --json --force"
     ),
     "conformance": "--decoder --profile --only --timeout --junit --workers --json --force",
     "decode": "--output -o --format --frames --track --fields --max-error --workers --cluster --force",

@@ -29,7 +29,7 @@ def encode_part(
     """Write the points that `layout` takes. Returns None, with nothing written, if it takes none."""
     placement = encode_geometry(columns, layout, planes)
     if placement is not None and columns.others:
-        _write_fields(placed(columns.others, placement), codings, placement, planes)
+        write_fields(placed(columns.others, placement), codings, placement, planes)
     return placement
 
 
@@ -40,7 +40,7 @@ def decode_part(
     placement = decode_placement(count, layout, planes)
     axes = read_xyz(planes, placement.xyz, [column.native for column in schema.axes], scale)
     _check(axes, _read_hashes(planes, 1)[0], "x, y, z")
-    others = _read_fields(schema, wanted, placement, planes) if wanted else []
+    others = read_fields(schema, wanted, placement, planes) if wanted else []
     return placement, axes + others
 
 
@@ -55,7 +55,7 @@ def encode_geometry(columns: Columns, layout: Layout, planes: PlaneWriter) -> Pl
     if np.count_nonzero(placement.occupied) != len(placement.cells):
         raise LpcmError(f"the layout {type(layout).__name__} did not give each point a cell of its own")
     decoded = write_xyz(planes, placed(columns.axes, placement), placement.xyz, cloud.scale, cloud.bound)
-    _write_hashes(planes, [_hash(decoded)])
+    _write_hashes(planes, [hash_of(decoded)])
     return placement
 
 
@@ -71,18 +71,16 @@ def placed(columns: Sequence[np.ndarray], placement: Placement) -> Sequence[np.n
     return columns if placement.taken is None else [column.take(placement.taken, mode="clip") for column in columns]
 
 
-def _write_fields(
+def write_fields(
     columns: Sequence[np.ndarray], codings: Sequence[FieldCoding], placement: Placement, planes: PlaneWriter
 ) -> None:
     fields = FieldWriter(planes, placement)
     for index, values in enumerate(columns):
         fields.write(index, values, codings[index] if codings else FieldCoding())
-    _write_hashes(planes, [_hash([values]) for values in columns])
+    _write_hashes(planes, [hash_of([values]) for values in columns])
 
 
-def _read_fields(
-    schema: Schema, wanted: Collection[int], placement: Placement, planes: PlaneReader
-) -> list[np.ndarray]:
+def read_fields(schema: Schema, wanted: Collection[int], placement: Placement, planes: PlaneReader) -> list[np.ndarray]:
     hashes = _read_hashes(planes, len(schema.others))
     fields = FieldReader(planes, placement, [column.native for column in schema.others])
     columns = []
@@ -101,7 +99,7 @@ def _read_hashes(planes: PlaneReader, count: int) -> list[int]:
     return np.frombuffer(planes.raw(Role.HASHES).take(count * HASH.itemsize), HASH).tolist()
 
 
-def _hash(columns: Sequence[np.ndarray]) -> int:
+def hash_of(columns: Sequence[np.ndarray]) -> int:
     """The CRC-32 of the columns' little-endian bytes."""
     crc = 0
     for column in columns:
@@ -111,5 +109,5 @@ def _hash(columns: Sequence[np.ndarray]) -> int:
 
 
 def _check(columns: Sequence[np.ndarray], stored: int, name: str) -> None:
-    if _hash(columns) != stored:
+    if hash_of(columns) != stored:
         raise DamagedError(f"the decoded values of {name} do not match their hash: the file or a plugin is at fault")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from lpcm_tools.bench.stages import STAGES
 from lpcm_tools.demo import write_drive
 from samples import SMALL, cloud, files, save
 
@@ -104,6 +105,16 @@ def test_bench_measures_every_codec_after_a_real_decode(lpcm):
     assert list(rows) == ["LPCM fast", "LAZ", "Draco 10"]
     assert all(0.5 < row["max_error_mm"] < 2.01 for row in rows.values())
     assert rows["LPCM fast"]["bpp"] < rows["LAZ"]["bpp"]
+
+
+def test_bench_profile_has_each_stage_and_a_total(lpcm):
+    write_drive(Path("in"), 2, SMALL)
+    *stages, total = json.loads(lpcm("bench", "in", "--profile", "--json"))
+    assert {"layout", "ranges", "fields", "the rest"} < {row["stage"] for row in stages}
+    assert total.pop("stage") == "total"
+    assert total == pytest.approx({column: sum(row[column] for row in stages) for column in total})
+    assert [sum(stage.percent[way] for stage in STAGES) for way in range(2)] == [100, 100]
+    assert "takes one --preset" in lpcm("bench", "in", "--profile", "--preset", "fast", "--preset", "best", status=2)
 
 
 def test_bench_gets_what_reorder_saves(lpcm):
