@@ -83,19 +83,19 @@ class Line:
         """The result of the job that `start` starts, or the fault of either."""
         outcome: Future[Result] = Future()
 
-        def settle(done: Future[Any], is_start: bool) -> None:
+        def pass_on(done: Future[Any], use: Callable[[Any], None]) -> None:
             try:
                 result = done.result()
             except BaseException as fault:
                 outcome.set_exception(fault)
-                return
-            if is_start:
-                result.add_done_callback(functools.partial(settle, is_start=False))
             else:
-                outcome.set_result(result)
+                use(result)
+
+        def follow(job: Future[Result]) -> None:
+            job.add_done_callback(functools.partial(pass_on, use=outcome.set_result))
 
         self._last = self._thread.submit(start)
-        self._last.add_done_callback(functools.partial(settle, is_start=True))
+        self._last.add_done_callback(functools.partial(pass_on, use=follow))
         return outcome
 
     def drain(self) -> None:

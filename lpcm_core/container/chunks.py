@@ -10,7 +10,7 @@ import zstandard
 from ..errors import DamagedError, require
 from ..kit import limits
 from . import records
-from .framing import Record, seal, split_at_heads
+from .framing import NO_ROOT, Record, seal, split_at_heads
 from .records import Type
 from .resources import name_bytes, name_text
 
@@ -68,7 +68,7 @@ def chunks_apart(path: str, data: bytes) -> Iterator[Chunk]:
 
 def chunk_record(pieces: Sequence[Piece], data: bytes) -> bytes:
     listed = [vars(piece) | {"path": name_bytes(piece.path)} for piece in pieces]
-    return seal(Type.CHUNK, records.Chunk.build({"pieces": listed, "compressed": _compressed(data)}))
+    return seal(Type.CHUNK, records.Chunk.build({"pieces": listed, "compressed": _compressed(data)}, **NO_ROOT))
 
 
 def _compressed(data: bytes) -> bytes:

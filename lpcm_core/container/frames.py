@@ -13,7 +13,7 @@ from ..kit.deflating import deflate, inflate
 from ..kit.poses import pose_of, quaternion_of
 from ..kit.wire import flags_of
 from . import records
-from .framing import Record, seal
+from .framing import NO_ROOT, Record, seal
 from .records import Type
 from .resources import name_bytes, name_text
 
@@ -108,7 +108,7 @@ def frame_record(frame: Frame) -> bytes:
         "source": frame.source and vars(frame.source),
         "parts": [vars(part) for part in frame.parts],
     }
-    return seal(Type.FRAME, _builder().build(fields))
+    return seal(Type.FRAME, _builder().build(fields, **NO_ROOT))
 
 
 def parse_frame(record: Record) -> Frame:

@@ -45,9 +45,13 @@ class Record:
         return parse(records.LAYOUTS[expected], self.body)
 
 
+# Without this, construct's context is its own root, and that cycle keeps a record's bytes until the next collection.
+NO_ROOT = {"_root": None}
+
+
 def parse(layout: Construct, data: bytes) -> Any:
     try:
-        return layout.parse(data)
+        return layout.parse(data, **NO_ROOT)
     except (ConstructError, UnicodeDecodeError, OverflowError, MemoryError) as fault:
         raise DamagedError("damaged file: a record does not have the fields of its type") from fault
 

@@ -47,7 +47,7 @@ def write_columns(
     for column, each in zip(columns, values):
         column.write(own, slice(done, None), each[done:])
     if not isinstance(members, slice):
-        opaque(points)[members] = opaque(own)
+        opaque(points).put(members, opaque(own))  # which is quicker than an assignment
 
 
 def _is_few_words(points: np.ndarray, columns: Sequence[Column]) -> bool:

@@ -15,11 +15,12 @@ from ..container.streams import Stream
 from ..contracts import HOLE, Coder, Context, Grid, Placement, Role, narrow
 from ..errors import require
 from ..kit.jit import kernel
-from ..kit.vectors import LANES, bits_of, count_of, lane_numbers, load_tail, packed
+from ..kit.vectors import LANES, bits_of, count_of, lane_numbers, load_tail, packed, store_tail, where
 from ..kit.wire import Cursor, Packer
 from .guides import NO_PREDICTION, Prediction
 
 PLAIN_VALUES = 24  # so few values cost less written out than a coder's tables do
+SPARSE_VALUES, SPARSE_CELLS = 64, 512  # and so many, among so many cells for each, are not worth a pass over those
 STREAM_OVERHEAD = 2  # bytes for a stream's role and size, at the least
 XOR_FLAG, NO_FLAG = b"\1", b""
 _EVERY_CELL = np.empty(0, bool)
@@ -62,8 +63,8 @@ class _Image:
         earlier = [plane[layer] for plane in self.earlier]
         if layer == 0:
             return Context(self.role, shape, mask, self.guides, earlier, grid=self.grid, ranges=self.ranges)
-        below = layers[layer - 1].astype(np.int32, copy=False)
-        guide = np.where(self.mask[layer - 1], below, np.int32(HOLE))
+        guide = layers[layer - 1].astype(np.int32, order="C")
+        _fill_outside(self.mask[layer - 1].ravel(), HOLE, guide.ravel())
         return Context(self.role, shape, mask, (guide,), earlier)
 
 
@@ -231,7 +232,7 @@ class PlaneReader:
         plane = _plain_array(np.asarray(self._coder.decode(data, context)))
         require(plane.shape == context.shape and plane.dtype == np.int32, "a coder gave a plane of another shape")
         if context.mask is not None:
-            _clear_outside(context.mask.ravel(), plane.ravel())
+            _fill_outside(context.mask.ravel(), 0, plane.ravel())
         return plane
 
 
@@ -259,6 +260,7 @@ def _survey(values: np.ndarray, mask: np.ndarray) -> tuple[int, bool, bool]:
 
     An empty mask has every cell.
     """
+    few = min(max(len(values) // SPARSE_CELLS, PLAIN_VALUES), SPARSE_VALUES)
     first, count, is_constant = 0, 0, True
     for i in range(0, len(values), LANES):
         has_value = load_tail(mask, i) if len(mask) else lane_numbers() < len(values) - i
@@ -267,13 +269,13 @@ def _survey(values: np.ndarray, mask: np.ndarray) -> tuple[int, bool, bool]:
             first = packed(value, has_value)[0]
         count += count_of(has_value)
         is_constant &= not bits_of(has_value & (value != first))
-        if count > PLAIN_VALUES and not is_constant:
+        if count > few and not is_constant:
             break
-    return first, is_constant, count <= PLAIN_VALUES
+    return first, is_constant, count <= few
 
 
 @kernel
-def _clear_outside(mask: np.ndarray, values: np.ndarray) -> None:
-    """Set the flat `values` to 0 wherever `mask` is not set."""
-    for i in range(len(values)):
-        values[i] = values[i] if mask[i] else 0
+def _fill_outside(mask: np.ndarray, filler: int, values: np.ndarray) -> None:
+    """Set the flat `values` wherever `mask` is not set."""
+    for i in range(0, len(values), LANES):
+        store_tail(values, i, where(load_tail(mask, i), load_tail(values, i), filler))

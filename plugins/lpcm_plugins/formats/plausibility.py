@@ -18,11 +18,11 @@ EXPONENTS = (115, 140)  # of float32: 0.2 mm to 8 km, so that zeros do not domin
 
 def odd_sizes(xyz: np.ndarray) -> str | None:
     """Why (N, 3) values are no coordinates, if they are not. Points that are not finite are passed over."""
-    sizes = np.abs(xyz[:: max(len(xyz) // SAMPLE_FLOATS, 1)])
+    sizes = np.abs(xyz[:: max(len(xyz) // SAMPLE_FLOATS, 1)].T, order="C")
     sizes = sizes[np.isfinite(sizes) & (sizes != 0)]
     if len(sizes) and sizes.max() > FARTHEST_M:
         return "its values are too large for coordinates"
-    if len(sizes) and np.median(sizes) < LEAST_TYPICAL_M:
+    if len(sizes) and 2 * np.count_nonzero(sizes < LEAST_TYPICAL_M) > len(sizes):
         return "its values are too small for coordinates"
     return None
 
@@ -43,7 +43,7 @@ def odd_floats(rows: np.ndarray) -> str | None:
         if not np.isfinite(rows).all() or not rows[:, :3].any():
             return "some of its values are not finite"
     values = rows.reshape(-1)
-    if values[1::2].any() and not values[::2].any():
+    if not values[:SAMPLE_FLOATS:2].any() and not values[::2].any() and values[1::2].any():
         return "it seems to hold float64"
     return odd_sizes(rows[:, :3]) or _other_period(values, rows.shape[1]) or _double_width(rows)
 
@@ -75,12 +75,12 @@ def _double_width(rows: np.ndarray) -> str | None:
     places = np.arange(0, len(rows) - 2, 2 * (len(rows) // SAMPLE_FLOATS) + 1)
     if rows.size < 2 * FEWEST_FLOATS:
         return None
-    first, second, third = (rows[places + step, :2] for step in range(3))
-    has_return = first.any(axis=1)
+    first, second, third = (rows.take(places + step, axis=0).T[:2].copy() for step in range(3))
+    has_return = first.any(axis=0)
 
     def share_across(others: np.ndarray) -> float:
-        crosses = ((first < 0) != (others < 0)).any(axis=1)
-        return float(np.count_nonzero(crosses & has_return & others.any(axis=1)) / len(places))
+        crosses = ((first < 0) != (others < 0)).any(axis=0)
+        return float(np.count_nonzero(crosses & has_return & others.any(axis=0)) / len(places))
 
     if share_across(second) > 0.25 and share_across(third) < 0.05:
         return f"it seems to have {2 * rows.shape[1]} floats a point, not {rows.shape[1]}"

@@ -69,7 +69,7 @@ def profile(scans: Sequence[Scan], preset: str, max_error: float, **options: Any
         taken = [ours[way][stage.name] / points for stage in STAGES]
         budget = [laz[way].total() / times_as_fast / points * stage.percent[way] / 100 for stage in STAGES]
         table += [[*taken, sum(taken)], [*budget, sum(budget)]]
-    return list(map(Row, [*(stage.name for stage in STAGES), "total"], *table))
+    return list(map(Row, [*(stage.name for stage in STAGES), "total"], *table, strict=True))
 
 
 def _both_ways(codec: Codec, scans: Sequence[Scan]) -> list[Counter[str]]:

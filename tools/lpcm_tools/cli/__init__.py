@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -22,7 +23,7 @@ COMMANDS = (  # in the order of --help
     *("map", "view", "poses", "eval"),
     *("bench", "train", "conformance"),
 )
-YOUNG_OBJECTS = 200_000  # between searches for cycles: the imports make so many, and all of those stay
+START_UP_S = 1.0
 INTERRUPTED = 130  # typer's exit status for Ctrl-C
 
 app = typer.Typer(
@@ -87,12 +88,20 @@ def run(arguments: Sequence[str]) -> int:
     return status
 
 
+def _collect_after_start_up() -> None:
+    """The imports make many objects, and all of them stay. Searching them for cycles takes a fifth of a short run."""
+    gc.disable()
+    timer = threading.Timer(START_UP_S, gc.enable)
+    timer.daemon = True
+    timer.start()
+
+
 def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):  # they end the work as Ctrl-C does, so that staged output is removed
         if hasattr(signal, name) and signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers are LPCM's own threads
-    gc.set_threshold(YOUNG_OBJECTS)
+    _collect_after_start_up()
     status = run(sys.argv[1:])
     gc.freeze()  # or the interpreter ends by searching all of numba's objects, which takes 0.3 s
     sys.exit(status)

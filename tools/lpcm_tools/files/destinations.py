@@ -9,6 +9,8 @@ from typing import Protocol
 
 from lpcm_core.originals.catalogue import Original
 
+from .staging import start_writing_back
+
 OWNER_FILE_BITS, OWNER_FOLDER_BITS = 0o600, 0o700  # whoever restores a file can always use it
 
 
@@ -64,6 +66,7 @@ class Folder:
     def file(self, name: PurePosixPath, original: Original | None = None, *, hashed: bool = False) -> Iterator[Path]:
         path = self._root / self.free_name(name)
         yield path
+        start_writing_back(path)
         if original:
             _set_details(path, original, OWNER_FILE_BITS)
 

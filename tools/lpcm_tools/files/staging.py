@@ -73,6 +73,13 @@ def _sync(path: Path) -> None:
             os.close(descriptor)
 
 
+def start_writing_back(path: Path) -> None:
+    """Let the disk start on a finished file now, so that the sync at the end has little to wait for."""
+    if sys.platform == "linux":
+        with suppress(OSError), path.open("rb") as file:  # it is only a hint
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def _same(first: Location, second: Location) -> bool:
     second = local(second)
     if is_url(first) or is_url(second):
