@@ -23,16 +23,16 @@ SIZES = {
     "kitti-pcd": {"fast": 11.37, "best": 10.19},
     "semantickitti/sequences/00": {"fast": 14.44, "best": 13.45},
     "hesai64": {"fast": 22.5, "best": 21.72},
-    "hesai40-dual": {"fast": 4.49, "best": 4.49},
+    "hesai40-dual": {"fast": 4.44, "best": 4.44},
     "vlp16": {"fast": 15.28, "best": 15.28},
-    "hdl32": {"fast": 7.58, "best": 7.58},
+    "hdl32": {"fast": 7.48, "best": 7.48},
     "robosense32": {"fast": 10.25, "best": 10.25},
     "ouster128-bag": {"fast": 14.47, "best": 13.73},
     "ouster64-mcap": {"fast": 12.64, "best": 12.64},
-    "ouster64-keyframes": {"fast": 8.21, "best": 7.83},
-    "nuscenes": {"fast": 53.03, "best": 53.03},
-    "argoverse": {"fast": 47.72, "best": 47.2},
-    "livox": {"fast": 10.95, "best": 10.95},
+    "ouster64-keyframes": {"fast": 8.14, "best": 7.83},
+    "nuscenes": {"fast": 52.75, "best": 52.75},
+    "argoverse": {"fast": 47.1, "best": 46.7},
+    "livox": {"fast": 10.88, "best": 10.88},
 }
 
 

@@ -2,11 +2,14 @@
 
 import io
 import pickle
+import threading
 
 import numpy as np
 import pytest
 
 import lpcm_core as lpcm
+from lpcm_plugins.layouts.beams import lehmer
+from lpcm_plugins.layouts.beams.encoder.locating import nearest_cones
 from lpcm_plugins.layouts.beams.layout import Beams
 from lpcm_tools.simulator import SimulatedSensor, Street, mount_of, simulate_scan
 from lpcm_tools.summary import summarise
@@ -127,3 +130,42 @@ def test_a_bug_in_the_fit_gives_a_warning_and_loses_nothing(monkeypatch):
 @pytest.mark.parametrize("squash", [(1, 1, 0), (1, 0, 0), (0, 0, 1), (1e-30, 1e-30, 1), (1e30, 1e30, 1e30)])
 def test_a_degenerate_cloud_makes_the_fit_give_up_with_no_warning(squash):
     assert_exact((xyz(drive()[0].points) * squash).astype("f4"))
+
+
+def test_two_sensors_in_turn_cost_what_they_cost_apart(monkeypatch):
+    first, second = drive(12), drive(12, SimulatedSensor(24, 600, elevations_deg=(12, -18), range_step_m=0.004))
+    apart = len(written(first)) + len(written(second))
+    fits, fit = [], Beams.fit
+    monkeypatch.setattr(Beams, "fit", lambda self, cloud: fits.append(len(cloud)) or fit(self, cloud))
+    in_turn = [each for pair in zip(first, second) for each in pair]
+    blob = written(in_turn)
+    assert len(fits) == 2
+    assert len(blob) < 1.01 * apart
+    assert [raw(each.points) for each in read(blob)] == [raw(each.points) for each in in_turn]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_write_does_not_wait_for_the_fit(monkeypatch, workers):
+    may_fit, fit = threading.Event(), Beams.fit
+    monkeypatch.setattr(Beams, "fit", lambda self, cloud: fit(self, cloud) if may_fit.wait(30) else 1 / 0)
+    with lpcm.Writer(file := io.BytesIO(), workers=workers, gop=4) as writer:
+        for each in drive(6):
+            writer.write_scan(each)
+        may_fit.set()
+    assert [raw(each.points) for each in read(file.getvalue())] == [raw(each.points) for each in drive(6)]
+
+
+def test_a_point_within_reach_of_every_cone_takes_the_laser_that_is_due():
+    slopes, lasers = np.linspace(0.2, -0.4, 8), np.arange(800) % 8
+    radii = np.where((np.arange(800) > 20) & (np.arange(800) % 7 == 0), 1e-4, 10)
+    xyz = np.array([radii, np.zeros(800), radii * slopes[lasers]])
+    np.testing.assert_array_equal(nearest_cones(np.array([slopes, np.zeros(8)]), xyz, 1e-3), lasers)
+
+
+@pytest.mark.parametrize("reach", [3, 200, 10_000])
+def test_the_lehmer_code_counts_the_later_ranks_that_are_lower(reach):
+    ranks = np.argsort(np.arange(5000) + np.random.default_rng(reach).uniform(0, reach, 5000)).astype(np.int32)
+    lehmer.to_indices(code := ranks.copy())
+    assert code.tolist() == [np.count_nonzero(ranks[i:] < rank) for i, rank in enumerate(ranks)]
+    lehmer.to_ranks(code)
+    np.testing.assert_array_equal(code, ranks)

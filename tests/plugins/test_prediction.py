@@ -121,11 +121,14 @@ MACHINES = {
 
 @pytest.mark.parametrize("machine", MACHINES)
 def test_every_machine_decodes_the_same_bits(machine, tmp_path):
-    scans = drive(3, SimulatedSensor(8, 640, elevations_deg=(0, -20)))
-    (path := tmp_path / "a.lpcm").write_bytes(
-        blob := written(scans, coder="neural", intra="plane-sphere", inter="voxel-flow")
+    scans = drive(2, SimulatedSensor(8, 640, elevations_deg=(0, -20)))
+    (tmp_path / "networks.lpcm").write_bytes(written(scans, coder="neural", intra="plane-sphere", inter="voxel-flow"))
+    (tmp_path / "fast.lpcm").write_bytes(written(scans[:1]))
+    code = (
+        "import sys, lpcm_core as l\n"
+        "for s in [*l.Reader('networks.lpcm', 1), *l.Reader('fast.lpcm', 1)]: sys.stdout.buffer.write(s.points.data)"
     )
-    code = "import sys, lpcm_core as l\nfor s in l.Reader(sys.argv[1], 1): sys.stdout.buffer.write(s.points.tobytes())"
-    done = subprocess.run([sys.executable, "-c", code, path], env=os.environ | MACHINES[machine], capture_output=True)
-    assert done.stdout == b"".join(raw(scan.points) for scan in scans), done.stderr.decode()
-    assert range_bytes(scans, coder="neural", inter="voxel-flow") < range_bytes(scans, inter="voxel-flow"), len(blob)
+    environment = os.environ | MACHINES[machine]
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True)
+    assert done.stdout == b"".join(raw(scan.points) for scan in [*scans, scans[0]]), done.stderr.decode()
+    assert range_bytes(scans, coder="neural", inter="voxel-flow") < range_bytes(scans, inter="voxel-flow")

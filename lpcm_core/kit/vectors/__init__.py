@@ -4,8 +4,9 @@ The compiler vectorises a simple loop by itself. It gives up on one that gathers
 one in tests that cost more than its work. Such a loop is written on vectors instead. They become LLVM's portable vector
 instructions, so one source gives the same bits on every processor.
 
-A vector takes numpy's operators, `astype` and the functions of `arithmetic.py`. As in numpy, a number beside
-it takes its type. Two vectors must have one type, and none changes in place. With NUMBA_DISABLE_JIT it is an array.
+A vector takes numpy's operators, `astype` and the functions of `arithmetic.py`, and one of floats also `abs`,
+`np.sqrt`, `np.rint` and `np.floor`. A number beside it takes its type. Two vectors must have one type, and none changes
+in place. With NUMBA_DISABLE_JIT it is an array.
 
     lowering     the type, and how an operation is taught to numba
     arithmetic   operations on each lane by itself
