@@ -52,12 +52,20 @@ def uncommon_rans16() -> Iterator[Stream]:
         counts=random.integers(-(1 << 17), 1 << 17, 900).astype("<i4") >> random.integers(0, 12, 900).astype("<i4"),
     )
     ramp = with_fields(walk, counts=(np.arange(900) ** 2 // 3).astype("<u4"))
+    ends = random.choice([0, 2**16, 2**31 - 2**15, 2**15], 900, p=[0.94, 0.02, 0.02, 0.02])
+    extremes = with_fields(walk, counts=(2**15 + ends + random.integers(-4, 5, 900)).astype("<i4"))
+    wave = with_fields(walk, counts=(100 * np.sin(2.6 * np.arange(900))).astype("<i4"))
+    of_all_sizes = (random.normal(size=(200, 3)) * 10 ** random.uniform(-1, 2, (200, 3))).astype("<f4")
     cases: dict[str, tuple[list[Any], Any, dict[str, Any]]] = {
         "states": (sector(1, many_rows, 0.1), fitted(many_rows), {"state_doublings": 1, "hits": True}),
         "unsigned": (sector(1, sweep=0.1), fitted(), {"is_signed": False, "coarseness": 1, "state_doublings": 2}),
         "centred": ([walk], in_sequence(walk, mode=Mode.DIRECTIONS, stiffness=28), {"is_centred": True, "hits": True}),
         "wide-values": ([noisy], in_sequence(noisy, FieldCoding()), {"coarseness": 3}),
         "ramp": ([ramp], in_sequence(ramp, FieldCoding()), {"is_signed": False}),
+        "centred-echoes": (sector(1, many_rows, 0.05), fitted(many_rows), {"is_centred": True}),
+        "extremes": ([extremes], in_sequence(extremes, FieldCoding()), {}),
+        "weight-limits": ([wave], in_sequence(wave, FieldCoding()), {}),
+        "classes": ([of_all_sizes], None, {}),
     }
     for name, (scans, sensor, options) in cases.items():
         with _forced(**options):
@@ -100,6 +108,7 @@ def faulty_rans16() -> Iterator[Stream]:
         "wide-outside": changed(wide=wide(1, 100, 0)),
         "table-context": changed(tables=b"\x02\x14\x78"),
         "state-low": changed(states=lambda old: b"\1\0\0\0" + old[4:]),
+        "state-left": changed(states=lambda old: old[:-4] + b"\1\0\1\0"),
         "words-odd": changed(words=lambda old: old + b"\0"),
         "words-left": changed(words=lambda old: old + b"\0\0"),
         "words-cut": changed(words=lambda old: old[:-2]),
