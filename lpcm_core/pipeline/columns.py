@@ -10,7 +10,7 @@ import numpy as np
 
 from ..kit.jit import inline, kernel
 from ..kit.schema import Column, opaque
-from ..kit.vectors import LANES, load, store, transposed
+from ..kit.vectors import LANES, load, load_transposed, store, transposed
 
 WORD = np.dtype(np.uint32)
 FEWEST_POINTS = 1024  # for fewer, numpy is as quick
@@ -33,12 +33,12 @@ def write_columns(
     points: np.ndarray, members: Members, columns: Sequence[Column], values: Sequence[np.ndarray]
 ) -> None:
     """Set some columns of some of the points. The columns do not overlap."""
-    own = points[members] if isinstance(members, slice) else np.empty(len(members), points.dtype)
     is_whole = sum(column.type.itemsize for column in columns) == points.itemsize
     if not is_whole:
         for column, each in zip(columns, values):
             column.write(points, members, each)
         return
+    own = points[members] if isinstance(members, slice) else np.empty(len(members), points.dtype)
     done = 0
     if _is_few_words(own, columns):
         by_offset = sorted(range(len(columns)), key=lambda index: columns[index].offset)
@@ -70,13 +70,7 @@ def _read(rows: np.ndarray, words: np.ndarray) -> int:
     """Transpose (N, words) `rows`, but for the last few. Returns how many."""
     count, width = rows.shape
     for i in range(0, _whole_squares(rows), LANES):
-        at = i * width
-        square = transposed((
-            load(rows, at), load(rows, at + width),
-            load(rows, at + 2 * width), load(rows, at + 3 * width),
-            load(rows, at + 4 * width), load(rows, at + 5 * width),
-            load(rows, at + 6 * width), load(rows, at + 7 * width),
-        ))  # fmt: skip
+        square = load_transposed(rows, i * width, width)
         for word in range(LANES):
             if word < width:
                 store(words, word * count + i, square[word])

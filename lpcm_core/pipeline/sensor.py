@@ -25,10 +25,8 @@ from .planes import PlaneWriter
 SEARCH_POINTS = 4096  # with fewer, a search costs more time than it saves bytes
 MOST_SENSORS = 3  # in one cloud
 CLEAR_WIN = 0.7  # of the general layout's bytes a point, as a stretch shows them
-RIVAL_SHARE, RIVAL_GAP = (
-    8,
-    1.02,
-)  # models are ranked on one in so many points; any within the gap of the best is a rival
+RIVAL_SHARE = 8  # models are ranked on one in so many points
+RIVAL_GAP = 1.02  # any that is within this of the best is a rival
 
 
 @dataclass(frozen=True)

@@ -167,6 +167,22 @@ def look_up_rows(table: np.ndarray, rows: Vector, columns: np.ndarray, place: in
 
 
 @inline
+def load_transposed(array: np.ndarray, at: int, stride: int) -> tuple[Vector, ...]:
+    """The columns of a square of integers, as int32. Its rows start `stride` entries apart, from an index on."""
+    return transposed((
+        _load_int32(array, at), _load_int32(array, at + stride),
+        _load_int32(array, at + 2 * stride), _load_int32(array, at + 3 * stride),
+        _load_int32(array, at + 4 * stride), _load_int32(array, at + 5 * stride),
+        _load_int32(array, at + 6 * stride), _load_int32(array, at + 7 * stride),
+    ))  # fmt: skip
+
+
+@inline
+def _load_int32(array: np.ndarray, at: int) -> Vector:
+    return load(array, at).astype(np.int32)
+
+
+@inline
 def packed(vector: Vector, flags: Vector) -> Vector:
     """The lanes whose flags are set, in their order, and then the others."""
     return vector[load(_SET_FIRST, LANES * bits_of(flags))]

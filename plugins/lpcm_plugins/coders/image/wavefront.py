@@ -9,7 +9,7 @@ Both ways move a square of LANES rows and LANES steps at a time, which is transp
 import numpy as np
 
 from lpcm_core.kit.jit import inline, kernel
-from lpcm_core.kit.vectors import LANES, Vector, lane_numbers, load, spread, store, transposed, where
+from lpcm_core.kit.vectors import LANES, Vector, lane_numbers, load, load_transposed, spread, store, transposed, where
 
 LAG = 2
 TILE = 64  # steps that are moved together, so that both sides stay in the cache
@@ -32,7 +32,7 @@ def skewed(plane: np.ndarray, outside: int = 0, wave: np.ndarray | None = None) 
 def unskewed(wave: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A wave of 32-bit numbers as a plane."""
     plane = np.empty(shape, wave.dtype)
-    unskew(wave.view(np.int32), 0, plane.view(np.int32))
+    unskew(wave.view(np.int32), plane.view(np.int32))
     return plane
 
 
@@ -56,13 +56,8 @@ def _line_start(plane: np.ndarray, row: int, step: int) -> int:
 
 
 @inline
-def _numbers(array: np.ndarray, at: int) -> Vector:
-    return load(array, at).astype(np.int32)
-
-
-@inline
 def _line(plane: np.ndarray, row: int, step: int) -> Vector:
-    return _numbers(plane, _line_start(plane, row, step))
+    return load(plane, _line_start(plane, row, step)).astype(np.int32)
 
 
 @kernel
@@ -95,8 +90,8 @@ def _skew(plane: np.ndarray, outside: int, wave: np.ndarray) -> None:
 
 
 @kernel
-def unskew(wave: np.ndarray, base: int, plane: np.ndarray) -> None:
-    """plane[row, column] = base + wave[column + LAG * row, row], for an int32 plane."""
+def unskew(wave: np.ndarray, plane: np.ndarray) -> None:
+    """plane[row, column] = wave[column + LAG * row, row], for an int32 plane."""
     rows, columns = plane.shape
     steps, lanes = wave.shape
     for tile in range(0, steps, TILE):
@@ -105,14 +100,8 @@ def unskew(wave: np.ndarray, base: int, plane: np.ndarray) -> None:
                 if not _is_inside(plane, row, step):
                     for lane in range(row, min(row + LANES, rows)):
                         for column in range(max(step - LAG * lane, 0), min(step + LANES - LAG * lane, columns)):
-                            plane[lane, column] = base + wave[column + LAG * lane, lane]
+                            plane[lane, column] = wave[column + LAG * lane, lane]
                     continue
-                at = step * lanes + row
-                square = transposed((
-                    _numbers(wave, at), _numbers(wave, at + lanes),
-                    _numbers(wave, at + 2 * lanes), _numbers(wave, at + 3 * lanes),
-                    _numbers(wave, at + 4 * lanes), _numbers(wave, at + 5 * lanes),
-                    _numbers(wave, at + 6 * lanes), _numbers(wave, at + 7 * lanes),
-                ))  # fmt: skip
+                square = load_transposed(wave, step * lanes + row, lanes)
                 for lower in range(LANES - 1, -1, -1):  # upwards, so that the last row overwrites the idle lanes
-                    store(plane, _line_start(plane, row + lower, step), square[lower] + base)
+                    store(plane, _line_start(plane, row + lower, step), square[lower])

@@ -15,7 +15,7 @@ FEWEST_LISTED = 8192  # likewise, of a list
 SAMPLE = 1536  # cells
 WIDE_SHARE = 0.02  # of the values, that may need more than 16 bits
 STEEP, STEEP_SHARE = 128, 0.4  # the filter follows errors of about this size at most
-COARSER_BELOW = (10_000,)
+COARSER_BELOW = 10_000  # values: fewer do not pay for every context's table
 STATE_BITS = 100_000  # of a plane, that pay for its first doubling of the states
 
 
@@ -59,9 +59,9 @@ def choose_head(plane: np.ndarray, context: Context) -> Head | None:
     is_centred = bool(context.guides) and sample.bits_from_guide <= bits_from_left
     if not is_centred and (context.earlier or sample.steep > STEEP_SHARE * sample.values):
         return None
-    coarseness = sum(count < size for size in COARSER_BELOW)
+    coarseness = int(count < COARSER_BELOW)
     bits = (sample.bits_from_guide if is_centred else bits_from_left) / sample.values
-    return Head(is_signed, hits, is_centred, int(coarseness), _state_doublings(count, bits))
+    return Head(is_signed, hits, is_centred, coarseness, _state_doublings(count, bits))
 
 
 def _state_doublings(count: int, bits: float) -> int:

@@ -1,4 +1,4 @@
-"""Predicts each value of an image with a sign-sign LMS filter, in 16-bit integers (spec/rans16.md, "The filter").
+"""Predicts each value of an image with a sign-sign LMS filter, in 16-bit integers (spec/rans16.md, "Pictures").
 
 The filter predicts the slope from the value on the left, as a weighted sum of seven features:
 

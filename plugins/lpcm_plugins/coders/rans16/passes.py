@@ -1,6 +1,6 @@
 """Walks an image or a list, both ways. The encoder gets keys and folded residuals, for `states.push_all`.
 
-An image is a uint16 wave of (steps, lanes), each less the plane's least value. A list is cut into steps of as many
+An image is an int16 wave of (steps, lanes), with the low 16 bits of each value. A list is cut into steps of as many
 lanes as there are states, and its values are their own residuals.
 """
 

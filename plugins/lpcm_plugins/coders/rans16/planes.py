@@ -96,7 +96,7 @@ def decode_narrow(data: bytes, context: Context) -> np.ndarray:
     else:
         waves = _waves(context)
         words_read = passes.decode_wave(waves, head, _filter_state(), stream, found)
-        unskew(waves.values if head.is_signed else waves.values.view(np.uint16), 0, plane)
+        unskew(waves.values if head.is_signed else waves.values.view(np.uint16), plane)
     require(words_read <= stream.word_count, "a plane's bytes end early")
     is_spent = words_read == stream.word_count and max(states.tolist()) == LOWEST_STATE
     require(is_spent, "a plane's bytes do not end with its values")

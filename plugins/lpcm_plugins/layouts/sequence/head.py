@@ -67,10 +67,6 @@ class Head:
         occupied = np.ones(len(cells), bool)
         occupied[cells[count:]] = False
         return cells[:count], occupied.reshape(1, rows, columns)
-        cells = numbered.swapaxes(1, 2).ravel()
-        occupied = np.ones(len(cells), bool)
-        occupied[cells[count:]] = False
-        return cells[:count], occupied.reshape(1, rows, columns)
 
     def xyz(self, points: np.ndarray, cells: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """(3, N) metres, from (3, rows, columns) lattice steps."""

@@ -14,9 +14,8 @@ from .firings import ORGANISED_SENSORS, Keying, organised
 ECHO_SHARE = 0.002  # a layer with fewer of the points is left to the next layout, which is cheaper than its mask
 
 
-type Found = tuple[
-    np.ndarray, np.ndarray
-]  # each point's flat cell or -1, and the (layers, rows, columns) occupied ones
+# Each point's flat cell or -1, and the (layers, rows, columns) occupied ones.
+type Found = tuple[np.ndarray, np.ndarray]
 
 
 @functools.lru_cache(maxsize=ORGANISED_SENSORS)

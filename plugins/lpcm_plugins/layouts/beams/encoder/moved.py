@@ -16,7 +16,7 @@ from ..calibration import Calibration, cones_of
 from ..motion import Motion, TimeSource, azimuth_turns, unmounted
 from .firings import Key
 from .labels import returns_of
-from .locating import locate, nearest_cones
+from .locating import locate, nearest_cones, radii_of
 from .measuring import Measurements, find_rows, measure
 from .profile import EncoderProfile
 from .sweep_times import between_knots, field_times, firing_times, stored_times, sweep_knots
@@ -30,7 +30,7 @@ WIDEST_SEAM = 0.05  # turns to each side of it
 
 def leading_points(model: Calibration, xyz: np.ndarray, rows: np.ndarray) -> int:
     """How many of the first points lie about on the cones that `rows` gives them, before another sensor's begin."""
-    radii = np.sqrt(xyz[0] ** 2 + xyz[1] ** 2)
+    radii = radii_of(xyz)
     is_near = np.abs(locate(model, xyz, rows).vertical_deviations) < 0.01 * radii + 0.1  # room for the motion
     lead = np.cumsum(is_near - 0.6)  # it grows while three points in five are near
     return int(lead.argmax()) + 1
