@@ -28,7 +28,7 @@ class Plugin:
     summary: str = ""
     version: int = 1
     suffixes: tuple[str, ...] = ()  # of the files that a format reads
-    also_reads: tuple[str, ...] = ()  # endings of names that it reads but never gives a new file, as ".bag.active"
+    also_reads: tuple[str, ...] = ()  # endings of names that it reads but never writes, as ".bag.active"; "#" is digits
     companions: tuple[str, ...] = ()  # added to a file's name, each names a file that belongs to it, as "-wal"
     exports_as: str = ""  # for a format that only restores its files: the id of the one that writes new ones
 

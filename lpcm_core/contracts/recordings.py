@@ -28,6 +28,7 @@ class Survey:
     cloud_topics: frozenset[str]
     start_ns: int | None  # log times
     end_ns: int | None
+    has_packets: bool = False  # so many that the recording is worth taking apart even if it has no clouds
 
 
 @dataclass(frozen=True)

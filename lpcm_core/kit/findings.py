@@ -4,6 +4,7 @@ Offsets count from the start of the current span: the file, or the expanded cont
 `Open` and `Boundary` come in the order of their offsets. Fix-ups may come at any time within their span.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,6 +79,18 @@ class Extent:
     crc: int
     count: int = 1
     gap: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Packets:
+    """Some bytes that no scan holds are packets of one `size`, each much like the one before it in its `stream`.
+
+    It is a hint for compression, so a wrong one costs only bytes. It may come until a `Boundary` passes those bytes.
+    """
+
+    stream: str  # a topic or a flow; "" for the format's own records, which no listing shows
+    size: int
+    runs: Sequence[int]  # an offset, a size, an offset and so on: ranges that, joined, are whole packets
 
 
 @dataclass(frozen=True)
@@ -177,4 +190,4 @@ class Topic:
 
 
 type FixUp = Link | Echo | Checksum
-type Finding = Scan | Extent | Open | Close | Boundary | FixUp | Row | Content | End | Topic
+type Finding = Scan | Extent | Packets | Open | Close | Boundary | FixUp | Row | Content | End | Topic

@@ -21,6 +21,10 @@ PREDICTED_PARTS = 4  # later frames refer to a frame's first parts only
 GUIDES = 8
 EARLIER_PLANES = 4
 FIELD_DEPTH = 32
+PACKET_BYTES = 1 << 17
+PACKET_FIELDS = 64
+PACKET_LASERS = 1 << 15
+PACKET_CHECKSUMS = 64
 RECIPE_NUMBER = (1 << 62) - 1
 
 

@@ -44,6 +44,15 @@ def _built_in() -> list[Plugin]:
             companions=("-wal", "-shm", "-journal"),
             exports_as="mcap",  # as ROS 2 itself now does
         ),
+        _plugin(
+            "format",
+            "pcap",
+            "captures.capture:Capture",
+            "pcap and pcapng captures of packets",
+            suffixes=(".pcap", ".pcapng"),
+            also_reads=(".pcap#", ".pcapng#", ".cap"),
+            exports_as="npy",  # it has no scans of its own
+        ),
         _plugin("dataset", "kitti", "kitti:Kitti", "stamps, camera poses and oxts records"),
         _plugin("dataset", "semantickitti", "semantickitti:SemanticKitti", "labels"),
         _plugin("dataset", "nuscenes", "nuscenes:NuScenes", "the ending of its scans' names"),

@@ -49,12 +49,17 @@ class Located:
     window: Window
     offset: int
     size: int
+    lead: int  # how many bytes of its record come before it
 
     def read(self) -> bytes:
         return self.window.read(self.offset, self.size)
 
     def peek(self, size: int) -> bytes:
         return self.window.read(self.offset, min(size, self.size))
+
+    def ranges(self, start: int, size: int) -> list[int]:
+        """Where some of its bytes lie, as `Packets` lists them. A `start` below 0 reaches into its record's head."""
+        return [self.offset + start, size]
 
     def message(self, data: bytes) -> Message:
         return Message(self.channel, self.log_ns, self.publish_ns, self.sequence, None, data)

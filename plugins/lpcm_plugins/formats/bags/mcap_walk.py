@@ -12,7 +12,7 @@ from typing import NamedTuple
 from zlib_ng.zlib_ng import crc32
 
 from lpcm_core.kit.compression import Compression
-from lpcm_core.kit.findings import Checksum, Echo, Link, Open
+from lpcm_core.kit.findings import Checksum, Echo, Link, Open, Packets
 from lpcm_core.kit.windows import Window
 
 from .entries import Channel, Event, Extra, Flaw, Located, Times, ros2_spelling, text_of
@@ -143,7 +143,9 @@ class McapWalk(RecordWalk[Record]):
                 fields.skip(2)
                 size = fields.number(4).value
                 count = size // TIME_AND_OFFSET.size
-                yield Link(fields.skip(size) + 8, 8, *self._last_chunk, count, TIME_AND_OFFSET.size)
+                entries = fields.skip(size)
+                yield Link(entries + 8, 8, *self._last_chunk, count, TIME_AND_OFFSET.size)
+                yield Packets("", TIME_AND_OFFSET.size, (entries, count * TIME_AND_OFFSET.size))
             case Op.CHUNK_INDEX:
                 yield from self._chunk_index(fields)
             case Op.ATTACHMENT_INDEX | Op.METADATA_INDEX:
@@ -227,7 +229,9 @@ class McapWalk(RecordWalk[Record]):
         if record.kind == Op.MESSAGE and size >= 0:
             channel, sequence, log_ns, publish_ns = MESSAGE.unpack(window.read(record.data_start, MESSAGE.size))
             start = record.data_start + MESSAGE.size
-            yield Located(self.first_id + channel, log_ns, publish_ns, sequence, window, start, size)
+            yield Located(
+                self.first_id + channel, log_ns, publish_ns, sequence, window, start, size, start - record.start
+            )
         elif record.kind in (Op.SCHEMA, Op.CHANNEL):
             try:
                 yield self._definition(record, _Fields(window, record))

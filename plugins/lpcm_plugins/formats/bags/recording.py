@@ -24,6 +24,7 @@ from . import journal
 from .clouds import message_of
 from .entries import Channel, Entry, Event, Flaw, Located, Message, Times
 from .exporting import exported
+from .packets import are_packets_common
 from .scanning import Cloud, Scanning, content_of, is_cloud, is_packed
 from .transforms import Poser, Transforms, tells_poses
 from .walks import Depth
@@ -133,7 +134,13 @@ class Bag(ABC):
     def survey(self, path: Path) -> Survey:
         outline = self.outline(path)
         topics = frozenset(channel.topic for channel in outline.channels.values() if is_cloud(channel))
-        return Survey(topics, *(outline.times or (None, None)))
+        start_ns, end_ns = outline.times or (None, None)
+        return Survey(topics, start_ns, end_ns, has_packets=not topics and self._has_packets(path))
+
+    def _has_packets(self, path: Path) -> bool:
+        with self.opened(path) as opened:
+            messages = (event for event in self._events(opened, Depth.MESSAGES) if isinstance(event, Located))
+            return are_packets_common(messages, self.outline(path).channels)
 
     def findings(self, source: Input) -> Iterator[Finding]:
         outline = self.outline(source.path)

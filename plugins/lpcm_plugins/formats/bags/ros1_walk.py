@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from lpcm_core.kit.compression import Compression
-from lpcm_core.kit.findings import Link, Open
+from lpcm_core.kit.findings import Link, Open, Packets
 from lpcm_core.kit.windows import Window
 
 from .entries import Channel, Event, Extra, Flaw, Located, Times, ros2_spelling, text_of
@@ -132,6 +132,7 @@ class Ros1Walk(RecordWalk[BagRecord]):
             case Op.INDEX if self._last_chunk:
                 count = (record.end - record.data_start) // INDEX_ENTRY.size
                 yield Link(record.data_start + TIME.size, 4, *self._last_chunk, count, INDEX_ENTRY.size)
+                yield Packets("", INDEX_ENTRY.size, (record.data_start, count * INDEX_ENTRY.size))
             case Op.CHUNK_INFO:
                 yield Link(record.place(b"chunk_pos"), 8, self.base)
                 yield Times(record.time_ns(b"start_time"), record.time_ns(b"end_time"))
@@ -162,7 +163,8 @@ class Ros1Walk(RecordWalk[BagRecord]):
         size = record.end - record.data_start
         if record.kind == Op.MESSAGE:
             log_ns = record.time_ns(b"time")
-            yield Located(self.first_id + record.number(b"conn"), log_ns, log_ns, 0, window, record.data_start, size)
+            channel, lead = self.first_id + record.number(b"conn"), record.data_start - record.start
+            yield Located(channel, log_ns, log_ns, 0, window, record.data_start, size, lead)
         elif record.kind == Op.CONNECTION:
             header = window.read(record.data_start, size)
             type = header[(header_fields(header) or {}).get(b"type", slice(0))]

@@ -14,6 +14,7 @@ from lpcm_core.scans import Scan
 
 from .clouds import CLOUD, row_padding_of, scan_of
 from .entries import Channel, Event, Extra, Flaw, Located, Times
+from .packets import packets_of
 
 
 def is_cloud(channel: Channel) -> bool:
@@ -67,6 +68,8 @@ class Scanning:
                     channel = self._channels.get(event.channel)
                     if channel and is_cloud(channel) and (cloud := self._cloud(event, channel)):
                         yield cloud
+                    elif channel and not self._source.scans_only and (packets := packets_of(event, channel)):
+                        yield packets
                 case Channel():
                     if event.type or event.id not in self._channels:
                         self._channels[event.id] = event

@@ -14,16 +14,17 @@ from pathlib import Path
 from lpcm_core.contracts import DamagedRecording, Input
 from lpcm_core.errors import LpcmError, require
 from lpcm_core.kit import limits
-from lpcm_core.kit.findings import Boundary, Content, Extent, Finding, Row, ScanSource, Topic, crc_of
+from lpcm_core.kit.findings import Boundary, Content, Extent, Finding, Packets, Row, ScanSource, Topic, crc_of
 from lpcm_core.kit.windows import Window
 from lpcm_core.scans import Scan
 
 from .entries import Entry, Event, Extra, Flaw, Message
 from .mcap import Mcap
+from .packets import Batches
 from .recording import Bag, Opened
 from .scanning import Cloud
 from .sqlite_mending import whole_entries
-from .sqlite_pages import Pages, Run
+from .sqlite_pages import Pages, clipped
 from .sqlite_walk import MessageRow, walk_tables
 from .walks import Depth
 
@@ -56,28 +57,11 @@ def _can_refill(path: Path) -> bool:
         return False
 
 
-def _clipped(runs: Iterable[Run], start: int, size: int) -> Iterator[Run]:
-    """The runs of a range of a row. Only single runs may be cut: a row's cell, and its last page."""
-    position = 0
-    for run in runs:
-        skipped = max(start - position, 0)
-        kept = min(run.size * run.count, start + size - position) - skipped
-        position += run.size * run.count
-        if kept == run.size * run.count:
-            yield run
-        elif kept > 0 and run.count == 1:
-            yield Run(run.offset + run.gap + skipped, kept)
-        elif kept > 0:  # other columns share these pages
-            first_offset = run.offset + run.gap
-            singles = (Run(first_offset + page * (run.gap + run.size), run.size) for page in range(run.count))
-            yield from _clipped(singles, skipped, kept)
-
-
 def _extents(cloud: Cloud, source: ScanSource) -> Iterator[Extent]:
     row = cloud.message
     assert isinstance(row, MessageRow) and row.runs
     data, start = memoryview(cloud.data), 0
-    for run in _clipped(row.runs, row.offset, row.size):
+    for run in clipped(row.runs, row.offset, row.size):
         end = start + run.size * run.count
         if cloud.compression:
             yield Extent(None, run.offset, 0, run.size, 0, run.count, run.gap)
@@ -86,7 +70,7 @@ def _extents(cloud: Cloud, source: ScanSource) -> Iterator[Extent]:
         start = end
 
 
-def _placed(cloud: Cloud) -> list[tuple[int, Row | Extent]]:
+def _placed(cloud: Cloud) -> list[tuple[int, Finding]]:
     """A cloud's row and its extents, each with the offset at which it is due."""
     source = ScanSource.of(cloud.scan, cloud.row_padding)
     extents = [(extent.offset, extent) for extent in _extents(cloud, source)]
@@ -95,7 +79,7 @@ def _placed(cloud: Cloud) -> list[tuple[int, Row | Extent]]:
     return [(min(offset for offset, _ in extents), Row(source, cloud.message.sequence, cloud.compression)), *extents]
 
 
-def _in_file_order(placed: list[tuple[int, Row | Extent]], window: Window) -> Iterator[Finding]:
+def _in_file_order(placed: list[tuple[int, Finding]], window: Window) -> Iterator[Finding]:
     """With boundaries among them: any page can be read without those before it."""
     boundaries = [(offset, Boundary(offset)) for offset in range(0, window.size, BOUNDARY_STEP)]
     return (finding for _, finding in sorted([*boundaries, *placed], key=lambda pair: pair[0]))
@@ -142,13 +126,17 @@ class Sqlite(Bag):
             return
         if opened.compression or (changes_rows and opened.path != source.path):
             yield Content(opened.window, opened.compression)
-        placed: list[tuple[int, Row | Extent]] = []
+        placed: list[tuple[int, Finding]] = []
+        batches = Batches()
         for each in found:
             if isinstance(each, Cloud):
                 yield each.scan
                 placed += _placed(each)
+            elif isinstance(each, Packets):
+                batches.add(each)
             elif isinstance(each, Topic):
                 yield each
+        placed += [(min(batch.runs[::2]), batch) for batch in batches.all]
         yield from _in_file_order(placed, opened.window)
 
     def refill(self, path: Path, rows: Iterable[tuple[int, bytes | None]]) -> None:

@@ -5,7 +5,7 @@ others in a chain of overflow pages, each of which starts with the number of the
 """
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +33,26 @@ class Run:
     size: int
     count: int = 1
     gap: int = 0
+
+    def singles(self) -> Iterator[Run]:
+        """Each of its stretches, without the gap."""
+        step = self.gap + self.size
+        return (Run(self.offset + self.gap + index * step, self.size) for index in range(self.count))
+
+
+def clipped(runs: Iterable[Run], start: int, size: int) -> Iterator[Run]:
+    """The runs of a range of a row. Only single runs may be cut: a row's cell, and its last page."""
+    position = 0
+    for run in runs:
+        skipped = max(start - position, 0)
+        kept = min(run.size * run.count, start + size - position) - skipped
+        position += run.size * run.count
+        if kept == run.size * run.count:
+            yield run
+        elif kept > 0 and run.count == 1:
+            yield Run(run.offset + run.gap + skipped, kept)
+        elif kept > 0:  # other columns share these pages
+            yield from clipped(run.singles(), skipped, kept)
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lpcm_core.errors import LpcmError
 
 from .entries import Channel, Event, Flaw, Located
-from .sqlite_pages import FIRST_BLOB, SCHEMA_PAGE, Cell, Pages, Run, columns_of, value_bytes
+from .sqlite_pages import FIRST_BLOB, SCHEMA_PAGE, Cell, Pages, Run, clipped, columns_of, value_bytes
 
 # Every version of rosbag2 starts its tables with these columns.
 COLUMNS = {
@@ -30,6 +30,13 @@ class MessageRow(Located):
         except LpcmError:
             return b""
         return row[self.offset : self.offset + self.size]
+
+    def ranges(self, start: int, size: int) -> list[int]:
+        if not self.cell.overflow:
+            return [self.cell.offset + self.offset + start, size]
+        self.read()
+        runs = clipped(self.runs or (), self.offset + start, size)
+        return [number for run in runs for single in run.singles() for number in (single.offset, single.size)]
 
     def peek(self, size: int) -> bytes:
         return self.cell.local[self.offset : self.offset + min(size, self.size)]
@@ -66,7 +73,8 @@ def message_in(cell: Cell, pages: Pages) -> MessageRow | None:
     serial_type, offset = columns[3]
     if not (isinstance(channel, int) and isinstance(log_ns, int)) or serial_type < FIRST_BLOB or serial_type % 2:
         return None
-    return MessageRow(channel, log_ns, log_ns, cell.row_id, pages.window, offset, value_bytes(serial_type), pages, cell)
+    size = value_bytes(serial_type)
+    return MessageRow(channel, log_ns, log_ns, cell.row_id, pages.window, offset, size, offset, pages, cell)
 
 
 def walk_tables(pages: Pages) -> Iterator[Event]:
