@@ -100,6 +100,10 @@ class Reader:
         return self._archive
 
     @property
+    def workers(self) -> Workers:
+        return self._workers
+
+    @property
     def tracks(self) -> list[Track]:
         return [stored.track for stored in self.archive.tracks.values()]
 

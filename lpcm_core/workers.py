@@ -66,6 +66,10 @@ class Workers:
         """`map` on this process's threads, for jobs that share its memory."""
         return self._threads().map(function, jobs) if self.count > 1 else map(function, jobs)
 
+    def ahead[Result](self, function: Callable[[Any], Result], jobs: Iterable[Any]) -> Iterator[Result]:
+        """`share`, with only a few results waiting."""
+        return self._threads().map(function, jobs, buffersize=self.window) if self.count > 1 else map(function, jobs)
+
     def close(self) -> None:
         if self._pool and self._pool_process == os.getpid():
             self._pool.shutdown(cancel_futures=True)

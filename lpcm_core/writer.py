@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .container.assembler import Assembler, CodedGop
-from .container.chunks import Chunk, ChunkPacker, chunk_record, chunks_apart
+from .container.chunks import Chunk, ChunkPacker, PacketChunk, Piece, chunk_record, chunks_apart
 from .container.resources import StoredTrack, name_bytes
 from .errors import LpcmError
 from .outbox import Outbox
+from .packets.chunk import ChunkJob, Group, Rival, groups_within
 from .pipeline.gop import encode_gop
 from .pipeline.intake import prepare
 from .pipeline.planner import Gathered, Plan, ResourceIds, TrackPlanner
@@ -70,6 +71,7 @@ class Writer:
         self._planners: dict[str, TrackPlanner] = {}
         self._ids = ResourceIds()
         self._packer = ChunkPacker()
+        self._has_packets = False
         self._calls = threading.RLock()
         self._closed = False
 
@@ -107,10 +109,16 @@ class Writer:
         self._submit_chunks(self._packer.add(path, data))
 
     @_one_at_a_time
-    def attach_apart(self, path: str, data: bytes) -> None:
+    def attach_apart(self, path: str, data: bytes, packets: Sequence[Group] = ()) -> None:
         """Store a new attachment in chunks of its own, so that damage to it costs no other."""
         self._check_open()
-        self._submit_chunks(chunks_apart(path, data))
+        for chunk in chunks_apart(path, data):
+            (piece,) = chunk.pieces
+            if groups := groups_within(packets, piece):
+                start = functools.partial(self._start_packets, piece, chunk.data, groups)
+                self._enqueue(self._planning.submit(start), functools.partial(self._add_packets, piece))
+            else:
+                self._submit_chunks([chunk])
 
     @_one_at_a_time
     def end_track(self, name: str) -> None:
@@ -197,6 +205,26 @@ class Writer:
 
     def _add_gop(self, gop: CodedGop) -> None:
         self._assembler.add_gop(gop, self._ids.record)
+
+    def _start_packets(self, piece: Piece, data: bytes, groups: Sequence[Group]) -> Future[PacketChunk | bytes]:
+        """It runs in turn with the GOPs' plans, so the ids do not depend on timing.
+
+        Weights may not pay in a short file.
+        """
+        settings = self._settings
+        is_doubtful = settings.try_without_weights and not self._has_packets
+        self._has_packets = True
+        rivals = []
+        for coder in [settings.trial_coder] * is_doubtful + [settings.coder]:
+            id = self._ids.of(coder.stored)
+            rivals.append(Rival(coder.instance, id, len(self._ids.record(id))))
+        return self._workers.submit(ChunkJob.encode, ChunkJob(piece, data, groups, rivals))
+
+    def _add_packets(self, piece: Piece, coded: PacketChunk | bytes) -> None:
+        if isinstance(coded, PacketChunk):
+            self._assembler.add_packets(coded, self._ids.record)
+        else:
+            self._assembler.add_chunk([piece], coded)
 
     def _submit_chunks(self, chunks: Iterable[Chunk]) -> None:
         for pieces, data in chunks:

@@ -108,6 +108,7 @@ class Archive:
         """The last one is kept, since many small files share it."""
         last_offset, contents = self._last_chunk
         if offset != last_offset:
-            contents = dict(reversed(read_chunk(self.record(offset))))  # of two equal pieces, the first holds
+            pieces = read_chunk(self.record(offset), self.resource)
+            contents = dict(reversed(pieces))  # of two equal pieces, the first holds
             self._last_chunk = (offset, contents)
         return contents

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import records, tables
-from .chunks import Piece
+from .chunks import PacketChunk, Piece
 from .frames import Frame
 from .framing import opening, seal
 from .records import Type
@@ -80,14 +80,18 @@ class Assembler:
         self._index.resources.append((id, record_type, offset))
         self._resources[id].wrote(offset, len(record))
 
-    def add_gop(self, gop: CodedGop, resource_record: Callable[[int], bytes]) -> None:
-        """Write a GOP, after those of its resources that are new or due again."""
+    def _serve(self, ids: set[int], size: int, resource_record: Callable[[int], bytes]) -> None:
+        """Records of so many bytes are about to need some resources."""
         self._offer_header()
-        for id in sorted(gop.resources):
+        for id in sorted(ids):
             copies = self._resources.setdefault(id, _Copies(functools.partial(resource_record, id)))
             if copies.served >= copies.due:
                 self._put_resource(id)
-            copies.served += sum(map(len, gop.records))
+            copies.served += size
+
+    def add_gop(self, gop: CodedGop, resource_record: Callable[[int], bytes]) -> None:
+        """Write a GOP, after those of its resources that are new or due again."""
+        self._serve(gop.resources, sum(map(len, gop.records)), resource_record)
         start = self.size
         offsets = [self._put(record) for record in gop.records]
         self._list_gop(gop, start, offsets)
@@ -104,6 +108,11 @@ class Assembler:
         offset = self._put(record)
         for piece in pieces:
             self._index.add_piece(offset, piece.start, piece.size, piece.path)
+
+    def add_packets(self, chunk: PacketChunk, resource_record: Callable[[int], bytes]) -> None:
+        record = chunk.record()
+        self._serve({chunk.coder}, len(record), resource_record)
+        self.add_chunk(chunk.pieces, record)
 
     def _put_last_copies(self) -> None:
         """Of the resources whose frames have paid for one, and within a budget of those that lie far back."""

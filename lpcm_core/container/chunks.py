@@ -1,9 +1,9 @@
-"""Attachments: the pieces of other files, packed into zstd chunks."""
+"""Attachments: the pieces of other files, packed into chunks. A chunk is zstd, or packets and zstd."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import zstandard
 
@@ -12,7 +12,7 @@ from ..kit import limits
 from . import records
 from .framing import NO_ROOT, Record, seal, split_at_heads
 from .records import Type
-from .resources import name_bytes, name_text
+from .resources import Resource, name_bytes, name_text
 
 LEVEL = 3  # attachments are mostly images, where higher levels cost time and save nothing
 CHUNK_TARGET = 1 << 20  # bytes that are compressed together, and that damage to one record costs
@@ -66,12 +66,45 @@ def chunks_apart(path: str, data: bytes) -> Iterator[Chunk]:
         yield Chunk([Piece(path, start, len(block))], block)
 
 
+@dataclass(frozen=True)
+class PacketChunk:
+    """The fields of a chunk of packets. `lpcm_core.packets` knows what they hold."""
+
+    pieces: Sequence[Piece]
+    coder: int  # a resource's id
+    plain_size: int
+    compressed: bytes
+    groups: Sequence[bytes]
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+    @property
+    def stored_bytes(self) -> int:
+        return len(self.compressed) + sum(map(len, self.groups))
+
+    def record(self) -> bytes:
+        return seal(Type.PACKETS, records.Packets.build(vars(self) | {"pieces": _listed(self.pieces)}, **NO_ROOT))
+
+    @classmethod
+    def parse(cls, record: Record) -> PacketChunk:
+        found = record.parse(Type.PACKETS)
+        is_bounded = found.plain_size <= limits.PLAIN_BYTES and len(found.groups) <= limits.PACKET_GROUPS
+        require(is_bounded, "a chunk is past the size limit")
+        return cls(_pieces_of(found), found.coder, found.plain_size, found.compressed, list(found.groups))
+
+
+def _listed(pieces: Sequence[Piece]) -> list[dict[str, Any]]:
+    return [vars(piece) | {"path": name_bytes(piece.path)} for piece in pieces]
+
+
 def chunk_record(pieces: Sequence[Piece], data: bytes) -> bytes:
-    listed = [vars(piece) | {"path": name_bytes(piece.path)} for piece in pieces]
-    return seal(Type.CHUNK, records.Chunk.build({"pieces": listed, "compressed": _compressed(data)}, **NO_ROOT))
+    fields = {"pieces": _listed(pieces), "compressed": compressed(data)}
+    return seal(Type.CHUNK, records.Chunk.build(fields, **NO_ROOT))
 
 
-def _compressed(data: bytes) -> bytes:
+def compressed(data: bytes) -> bytes:
     """One zstd frame in which the records of an attached LPCM file cannot be taken for this file's own."""
     compressor = zstandard.ZstdCompressor(LEVEL).compressobj(len(data))
     *stretches, last = split_at_heads(data)
@@ -79,22 +112,43 @@ def _compressed(data: bytes) -> bytes:
     return b"".join([*blocks, compressor.compress(last), compressor.flush()])
 
 
+def expanded(data: bytes, size: int) -> bytes:
+    try:
+        content = zstandard.ZstdDecompressor().stream_reader(data).read(size + 1)  # one more shows that it is too long
+    except zstandard.ZstdError as fault:
+        raise DamagedError(f"damaged file: {fault}") from fault
+    require(len(content) == size, "a chunk's size is not that of its pieces")
+    return content
+
+
 def chunk_pieces(record: Record) -> list[Piece]:
-    pieces = [Piece(name_text(piece.path), piece.start, piece.size) for piece in record.parse(Type.CHUNK).pieces]
+    return _pieces_of(record.parse(Type.CHUNK))
+
+
+def _pieces_of(found: Any) -> list[Piece]:
+    pieces = [Piece(name_text(piece.path), piece.start, piece.size) for piece in found.pieces]
     require(sum(piece.size for piece in pieces) <= limits.CHUNK_BYTES, "a chunk is past the size limit")
     require(all(piece.start < 1 << 62 for piece in pieces), "an attachment is past the size limit")
     return pieces
 
 
-def read_chunk(record: Record) -> list[tuple[Piece, bytes]]:
-    pieces = chunk_pieces(record)
-    size = sum(piece.size for piece in pieces)
-    try:
-        expanding = zstandard.ZstdDecompressor().stream_reader(record.parse(Type.CHUNK).compressed)
-        data = expanding.read(size + 1)  # one byte more shows a chunk that is too long
-    except zstandard.ZstdError as fault:
-        raise DamagedError(f"damaged file: {fault}") from fault
-    require(len(data) == size, "a chunk's size is not that of its pieces")
+def read_chunk(record: Record, resource: Callable[[int], Resource]) -> list[tuple[Piece, bytes]]:
+    """Of either kind. `resource` gives a resource by its id."""
+    if record.type != Type.PACKETS:
+        return read_plain_chunk(record)
+    from ..packets.chunk import decode_chunk  # numba is slow to import, and only packets need it
+
+    chunk = PacketChunk.parse(record)
+    return _contents(chunk.pieces, decode_chunk(chunk, resource))
+
+
+def read_plain_chunk(record: Record) -> list[tuple[Piece, bytes]]:
+    found = record.parse(Type.CHUNK)
+    pieces = _pieces_of(found)
+    return _contents(pieces, expanded(found.compressed, sum(piece.size for piece in pieces)))
+
+
+def _contents(pieces: Sequence[Piece], data: bytes) -> list[tuple[Piece, bytes]]:
     contents, start = [], 0
     for piece in pieces:
         contents.append((piece, data[start : start + piece.size]))

@@ -40,9 +40,11 @@ class Type(IntEnum):
     POSES = 8
     INDEX = 9
     FOOTER = 10
+    PACKETS = 11
 
 
 RESOURCES = (Type.TRACK, Type.SCHEMA, Type.PLUGIN, Type.TEMPLATE)
+CHUNKS = (Type.CHUNK, Type.PACKETS)
 SKIPPABLE = (Type.POSES, Type.INDEX)
 
 Blob = Prefixed(VarInt, GreedyBytes)
@@ -93,6 +95,13 @@ Frame = Struct(
 
 Piece = Struct("path" / Blob, "start" / VarInt, "size" / VarInt)
 Chunk = Struct("pieces" / PrefixedArray(VarInt, Piece), "compressed" / Blob)
+Packets = Struct(
+    "pieces" / PrefixedArray(VarInt, Piece),
+    "coder" / VarInt,
+    "plain_size" / VarInt,
+    "compressed" / Blob,
+    "groups" / PrefixedArray(VarInt, Blob),
+)
 
 Table = Struct("rows" / VarInt, "width" / VarInt, "deflated" / Blob)
 Poses = Struct("table" / Table)
@@ -109,6 +118,7 @@ LAYOUTS = {
     Type.TEMPLATE: Template,
     Type.FRAME: Frame,
     Type.CHUNK: Chunk,
+    Type.PACKETS: Packets,
     Type.POSES: Poses,
     Type.INDEX: Index,
     Type.FOOTER: Footer,

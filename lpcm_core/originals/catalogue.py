@@ -43,6 +43,18 @@ class Fidelity(IntEnum):
     LOSSY = 2  # all but what the encoder's options gave up
 
 
+@dataclass(frozen=True)
+class PacketStream:
+    """What an encoder found in a recording. It is for people, and restoring needs none of it."""
+
+    name: str  # a topic or a flow
+    size: int  # of a packet, with whatever wraps it
+    count: int
+    maker: str = ""
+    lasers: int = 0  # 0 if the packets have no cells
+    echoes: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class Original:
     path: str
@@ -59,6 +71,7 @@ class Original:
     details: bytes = field(default=b"", repr=False)
     patch: bytes = field(default=b"", repr=False)
     topics: tuple[Topic, ...] | None = None  # None unless it is a recording
+    packets: tuple[PacketStream, ...] = ()
 
     @property
     def has_one_scan(self) -> bool:
@@ -95,7 +108,17 @@ def _pack(original: Original) -> bytes:
         packer.integers([topic.id]).count(topic.count)
         _pack_time(packer, topic.start_ns)
         _pack_time(packer, topic.end_ns)
+    if original.packets:
+        packer.count(len(original.packets))
+    for stream in original.packets:
+        packer.blob(name_bytes(stream.name)).count(stream.size).count(stream.count)
+        packer.blob(name_bytes(stream.maker)).count(stream.lasers).count(stream.echoes)
     return bytes(packer)
+
+
+def _parse_stream(cursor: Cursor) -> PacketStream:
+    name, size, count = name_text(cursor.blob()), cursor.count(), cursor.count()
+    return PacketStream(name, size, count, name_text(cursor.blob()), cursor.count(), cursor.count())
 
 
 def _parse_topic(cursor: Cursor) -> Topic:
@@ -124,6 +147,7 @@ def _parse(cursor: Cursor) -> Original:
         details=cursor.blob(),
         patch=cursor.blob(),
         topics=tuple(_parse_topic(cursor) for _ in range(count - 1)) if (count := cursor.count()) else None,
+        packets=tuple(_parse_stream(cursor) for _ in range(cursor.count() if cursor else 0)),
     )
 
 

@@ -13,6 +13,7 @@ from ..kit import limits
 from ..kit.compression import Compression
 from ..kit.findings import Checksum, Close, Echo, Link, ScanSource
 from ..kit.wire import Cursor, Packer
+from ..packets.runs import Runs, StreamKey
 
 PIECE_ID = "extents"
 
@@ -116,6 +117,7 @@ class RecipePiece:
     at_boundary: bool
     last: bool = False
     recipe: Recipe = field(default_factory=Recipe)
+    packets: dict[StreamKey, Runs] = field(default_factory=dict)  # in the remainder; only an encoder has them
 
     def pack(self) -> bytes:
         flags = (LAST if self.last else 0) | (AT_BOUNDARY if self.at_boundary else 0)

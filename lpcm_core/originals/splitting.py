@@ -24,15 +24,18 @@ from ..kit.findings import (
     Finding,
     Link,
     Open,
+    Packets,
     Row,
     ScanSource,
     Topic,
 )
 from ..kit.windows import BLOCK_BYTES, Window
 from ..scans import Scan
+from .locating import PacketLocator
 from .recipes import Copy, Enter, Keep, RecipePiece, Refill
 
 PIECE_REMAINDER_BYTES = 1 << 20  # what one damaged byte may cost
+PACKET_DISCOUNT = 0.75  # packets count for so much less, since each piece of them pays for its own tables
 PIECE_FILE_BYTES = 64 << 20  # nor may it cost a long stretch that is mostly scans
 FORCED_REMAINDER_BYTES = 8 << 20  # a piece ends here even with no boundary, which bounds memory
 
@@ -40,6 +43,7 @@ FORCED_REMAINDER_BYTES = 8 << 20  # a piece ends here even with no boundary, whi
 @dataclass
 class _Span:
     window: Window
+    base: int = 0  # of its bytes' addresses
     position: int = 0
     inner_is_open: bool = False  # whether the last span within this one was taken
 
@@ -64,6 +68,7 @@ class Splitter:
         self._refused_depth = 0  # how deep we are within a span that failed its proof
         self._piece = RecipePiece(format, Compression.NONE, 0, at_boundary=True)
         self._scan_numbers: dict[ScanSource, int] = {}
+        self._locator = PacketLocator()
 
     @property
     def expanded_digest(self) -> bytes:
@@ -83,7 +88,7 @@ class Splitter:
             yield from self._close()
         yield from self._keep_until(self._spans[0].window.size)
         self._piece.last = True
-        yield self._piece
+        yield self._end_piece(at_boundary=False)
 
     def _follow(self, finding: Finding) -> Iterator[RecipePiece]:
         steps = self._piece.recipe.steps
@@ -92,6 +97,8 @@ class Splitter:
                 yield from self._boundary(finding.offset)
             case Extent():
                 yield from self._extent(finding)
+            case Packets():
+                self._locator.point_at(finding, self._spans[-1].base)
             case Open():
                 yield from self._open(finding)
             case Close() if len(self._spans) > 1:
@@ -138,9 +145,11 @@ class Splitter:
         self._expanded_hash = self._expanded_hash or self.file_hash.copy()
 
     def _keep(self, data: bytes) -> None:
+        """Keep the bytes that were taken last."""
+        span, steps, size = self._spans[-1], self._piece.recipe.steps, len(data)
         self._count(data)
+        self._locator.keep(span.base + span.position - size, len(self._piece.recipe.remainder), size)
         self._add_to_remainder(data)
-        steps, size = self._piece.recipe.steps, len(data)
         if steps and isinstance(last := steps[-1], Keep):
             steps[-1] = Keep(last.size + size)
         else:
@@ -160,6 +169,7 @@ class Splitter:
 
     def _end_piece(self, at_boundary: bool) -> RecipePiece:
         ended = self._piece
+        ended.packets = self._locator.end_piece(self._spans[0].position)
         self._piece = RecipePiece(ended.format, ended.compression, self._spans[0].position, at_boundary)
         self._scan_numbers = {}
         return ended
@@ -167,7 +177,8 @@ class Splitter:
     def _boundary(self, offset: int) -> Iterator[RecipePiece]:
         piece = self._piece
         remainder_bytes = len(piece.recipe.remainder) + offset - self._spans[0].position
-        is_full = remainder_bytes >= PIECE_REMAINDER_BYTES or offset - piece.offset >= PIECE_FILE_BYTES
+        counted_bytes = remainder_bytes - PACKET_DISCOUNT * min(self._locator.steady_bytes, remainder_bytes)
+        is_full = counted_bytes >= PIECE_REMAINDER_BYTES or offset - piece.offset >= PIECE_FILE_BYTES
         if (is_full or not piece.at_boundary) and len(self._spans) == 1 and self._is_ahead(offset, 1):
             yield from self._keep_until(offset)
             yield self._end_piece(at_boundary=True)
@@ -214,7 +225,7 @@ class Splitter:
         self._start_expanding()
         self._take(chunk.size)
         self._piece.recipe.steps.append(Enter(chunk.compression, chunk.size))
-        self._spans.append(_Span(Window.of(chunk.content)))
+        self._spans.append(_Span(Window.of(chunk.content), self._locator.new_base(len(chunk.content))))
 
     def _close(self) -> Iterator[RecipePiece]:
         yield from self._keep_until(self._spans[-1].window.size)

@@ -13,7 +13,7 @@ from ..container.assembler import CodedGop
 from ..container.frames import Frame, frame_record
 from ..container.resources import Resource
 from ..contracts import Locator
-from ..errors import DamagedError, LpcmError, require
+from ..errors import DamagedError, require
 from ..kit.lattice import sample_of
 from ..registry import PluginRecord
 from ..scans import Scan
@@ -21,7 +21,7 @@ from ..settings import Settings
 from .boxes import union
 from .frame import EncodedFrame, GopJob, Mapper, Watcher, decode_frame, decode_images, encode_frame
 from .guides import RangeImages, ReferenceFrame
-from .lookup import Resources
+from .lookup import Resources, blaming
 
 LOCATED_POINTS = 1 << 14  # of each scan: enough for a rough pose
 LOW_DELAY_REFERENCES = 2
@@ -117,7 +117,7 @@ class GopDecoder:
 
     def scan(self, frame: Frame, mapper: Mapper = map, watcher: Watcher | None = None) -> Scan:
         """`mapper` runs the frame's parts."""
-        with _blaming(frame):
+        with blaming(f"scan {frame.number}"):
             reference_frames = self._reference_frames(frame, dependants=frozenset())
             with self._suspecting_predictors(frame):
                 decoded = decode_frame(frame, self._resources, reference_frames, self._fields, mapper, watcher)
@@ -131,7 +131,7 @@ class GopDecoder:
             if position not in self._images:
                 require(position not in waiting, "frames refer to each other in a circle")
                 other = self._frame(position)
-                with _blaming(other):
+                with blaming(f"scan {other.number}"):
                     its_references = self._reference_frames(other, waiting)
                     with self._suspecting_predictors(other):
                         self._images[position] = decode_images(other, self._resources, its_references)
@@ -147,20 +147,3 @@ class GopDecoder:
                 raise
             ids = " or ".join(repr(self._resources.of_type(id, PluginRecord).id) for id in frame.predictors)
             raise DamagedError(f"{fault}; or the predictor {ids} gave other guides than it did in encoding") from fault
-
-
-@contextmanager
-def _blaming(frame: Frame) -> Iterator[None]:
-    """Name the scan in any error. Plugins meet damaged bytes too, and may raise anything."""
-    try:
-        yield
-    except MemoryError as fault:
-        raise LpcmError(f"scan {frame.number}: not enough memory for its {frame.count} points") from fault
-    except LpcmError as fault:
-        if str(fault).startswith("scan "):  # a reference frame is to blame
-            raise
-        raise type(fault)(f"scan {frame.number}: {fault}") from fault
-    except Exception as fault:
-        if isinstance(fault, OSError) and (fault.errno or type(fault) is not OSError):
-            raise  # the storage failed; a bare OSError is how bz2 and others refuse their input
-        raise DamagedError(f"scan {frame.number} cannot be decoded: {type(fault).__name__}: {fault}") from fault

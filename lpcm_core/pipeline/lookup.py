@@ -1,12 +1,13 @@
-"""Finds the resources that a frame names by id, and refuses one of the wrong kind."""
+"""Finds the resources that a record names by id, refuses one of the wrong kind, and answers for a plugin's errors."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ..container.resources import Resource
-from ..errors import DamagedError, require
+from ..errors import DamagedError, LpcmError, require
 from ..registry import Kind, PluginRecord
 
 
@@ -31,3 +32,20 @@ class Resources:
         record = self.of_type(id, PluginRecord)
         require(record.kind == kind, f"resource {id} is not a {kind}")
         return _restored(record)
+
+
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Name what is being decoded in any error. Plugins meet damaged bytes too, and may raise anything."""
+    try:
+        yield
+    except MemoryError as fault:
+        raise LpcmError(f"{subject}: not enough memory") from fault
+    except LpcmError as fault:
+        if str(fault).startswith("scan "):  # a reference frame is to blame
+            raise
+        raise type(fault)(f"{subject}: {fault}") from fault
+    except Exception as fault:
+        if isinstance(fault, OSError) and (fault.errno or type(fault) is not OSError):
+            raise  # the storage failed; a bare OSError is how bz2 and others refuse their input
+        raise DamagedError(f"{subject} cannot be decoded: {type(fault).__name__}: {fault}") from fault

@@ -87,7 +87,7 @@ class PlaneWriter:
         self.streams.append(Stream(role, bytes(data)))
 
     def list(self, role: int, values: np.ndarray, classes: np.ndarray | None = None) -> None:
-        self._plane(values, Context(role, values.shape, classes=classes))
+        self.plane(values, Context(role, values.shape, classes=classes))
 
     def mask(self, role: int, mask: np.ndarray) -> None:
         """Write a (layers, rows, columns) bool mask, one layer for each echo.
@@ -118,13 +118,13 @@ class PlaneWriter:
         self._layers(plane, _Image(Role.RANGE, grid.mask, guides, grid=grid))
 
     def _mask_layer(self, role: int, flags: np.ndarray) -> None:
-        self._plane(flags.astype(np.int32), Context(role, flags.shape))
+        self.plane(flags.astype(np.int32), Context(role, flags.shape))
 
     def _layers(self, plane: np.ndarray, image: _Image) -> None:
         for layer, values in enumerate(plane):
-            self._plane(values, image.context(layer, plane))
+            self.plane(values, image.context(layer, plane))
 
-    def _plane(self, values: np.ndarray, context: Context) -> None:
+    def plane(self, values: np.ndarray, context: Context) -> None:
         """Coders take 32 bits, so a plane that needs 64 is written as two."""
         low = _plain_array(values.astype(np.int32, copy=False))
         high = (values - low) >> 32 if values.itemsize == 8 else None
@@ -170,7 +170,7 @@ class PlaneReader:
         return Cursor(self._waiting[role].pop())
 
     def list(self, role: int, size: int, classes: np.ndarray | None = None) -> np.ndarray:
-        return self._plane(Context(role, (size,), classes=classes))
+        return self.plane(Context(role, (size,), classes=classes))
 
     def mask(self, role: int, shape: tuple[int, ...]) -> np.ndarray:
         mask = np.empty(shape, bool)
@@ -195,15 +195,15 @@ class PlaneReader:
         return narrow(self._layers(_Image(Role.RANGE, grid.mask, guides, grid=grid)))
 
     def _mask_layer(self, role: int, flags: np.ndarray) -> None:
-        np.not_equal(self._plane(Context(role, flags.shape)), 0, out=flags)
+        np.not_equal(self.plane(Context(role, flags.shape)), 0, out=flags)
 
     def _layers(self, image: _Image) -> np.ndarray:
         layers: list[np.ndarray] = []
         for layer in range(len(image.mask)):
-            layers.append(self._plane(image.context(layer, layers)))
+            layers.append(self.plane(image.context(layer, layers)))
         return layers[0][None] if len(layers) == 1 else np.stack(layers)  # one layer needs no copy
 
-    def _plane(self, context: Context) -> np.ndarray:
+    def plane(self, context: Context) -> np.ndarray:
         mode, stream = self._next(context.role)
         if mode != Mode.WIDE:
             return self._decoded(mode, stream, context)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from lpcm_core.container import records
-from lpcm_core.container.chunks import chunk_pieces
+from lpcm_core.container.chunks import PacketChunk, chunk_pieces
 from lpcm_core.container.frames import parse_frame
 from lpcm_core.container.framing import Gap, Record, salvage
 from lpcm_core.container.records import Type
 from lpcm_core.container.resources import Resource, StoredTrack, parse_resource
+from lpcm_core.container.streams import unpack_streams
 from lpcm_core.container.tables import Index, parse_poses
 from lpcm_core.errors import LpcmError
 from lpcm_core.reader import Reader
@@ -106,6 +108,8 @@ def _fields(record: Record, resources: dict[int, Resource]) -> Entry:
             return _frame_fields(record, resources)
         case Type.CHUNK:
             return {"pieces": _plain(chunk_pieces(record))}
+        case Type.PACKETS:
+            return _packets_fields(PacketChunk.parse(record))
         case Type.POSES:
             return {"poses": _plain(parse_poses(record))}
         case Type.INDEX:
@@ -123,6 +127,17 @@ def _frame_fields(record: Record, resources: dict[int, Resource]) -> Entry:
     streams = bytes_by_stream(frame, resources.get(frame.schema))
     head = {"scan": frame.number, "kind": frame.kind, "track_name": track_name}
     return head | _plain(frame) | {"bytes_by_stream": dict(streams)}
+
+
+def _packets_fields(chunk: PacketChunk) -> Entry:
+    groups = []
+    for streams in chunk.groups:
+        sizes: Counter[str] = Counter()
+        for role, data in unpack_streams(streams):
+            sizes[stream_name(role, None)] += len(data)
+        groups.append(dict(sizes))
+    fields = {"pieces": _plain(chunk.pieces), "coder": chunk.coder}
+    return fields | {"plain_bytes": chunk.plain_size, "compressed": _plain(chunk.compressed), "groups": groups}
 
 
 def _index_fields(index: Index) -> Entry:

@@ -46,7 +46,7 @@ def _write(items: Iterable[Item], writer: Writer) -> int:
             case Attachment():
                 writer.attach(item.path, item.data)
             case Apart():
-                writer.attach_apart(item.path, item.data)
+                writer.attach_apart(item.path, item.data, item.packets)
             case TrackEnd():
                 writer.end_track(item.name)
             case Original():

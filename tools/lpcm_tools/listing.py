@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from lpcm_core.container.resources import name_text
 from lpcm_core.kit.findings import Topic
-from lpcm_core.originals.catalogue import Fidelity, Form, Original, is_recovered, read_catalogue
+from lpcm_core.originals.catalogue import Fidelity, Form, Original, PacketStream, is_recovered, read_catalogue
 from lpcm_core.reader import Reader
 from lpcm_core.storage import Location
 
@@ -30,6 +30,7 @@ class ListedPath:
     sha256: str | None = None  # of the original
     link: str | None = None  # where it leads
     topics: list[ListedTopic] | None = None
+    packets: list[PacketStream] | None = None
 
 
 def _merged(topics: tuple[Topic, ...]) -> list[ListedTopic]:
@@ -58,6 +59,7 @@ def _listed(original: Original) -> ListedPath:
         sha256=original.sha256.hex() or None,
         link=name_text(original.details) if original.form == Form.LINK else None,
         topics=_merged(original.topics) if original.topics else None,
+        packets=list(original.packets) or None,
     )
 
 

@@ -16,13 +16,13 @@ import numpy as np
 
 from lpcm_core.container import records
 from lpcm_core.container.assembler import Assembler, CodedGop
-from lpcm_core.container.chunks import Piece, chunk_record, read_chunk
+from lpcm_core.container.chunks import PacketChunk, Piece, chunk_record, read_chunk
 from lpcm_core.container.frames import Frame, frame_record, parse_frame
 from lpcm_core.container.framing import FOOTER_BYTES, Gap, ReadAt, Record, check_version, salvage
 from lpcm_core.container.records import Type
 from lpcm_core.container.resources import Resource, StoredTrack, parse_resource
 from lpcm_core.container.tables import Index
-from lpcm_core.errors import DamagedError, LpcmError
+from lpcm_core.errors import DamagedError, LpcmError, require
 from lpcm_core.originals.catalogue import RECOVERED, is_catalogue
 from lpcm_core.pipeline.boxes import in_metres, union, world_box
 from lpcm_core.pipeline.gop import GopDecoder
@@ -116,15 +116,25 @@ class _Rebuilder:
     def has_catalogue(self) -> bool:
         return any(map(is_catalogue, self.attached))
 
+    def _resource(self, id: int) -> Resource:
+        require(id in self._resources, f"resource {id} is missing")
+        return self._resources[id]
+
     def add_chunk(self, record: Record) -> None:
         """Keep the pieces that follow on from what their attachments already have."""
-        kept = []
-        for piece, data in read_chunk(record):
+        kept, contents = [], read_chunk(record, self._resource)
+        for piece, data in contents:
             if piece.start == self.attached.get(piece.path, 0):
                 kept.append((piece, data))
                 self.attached[piece.path] = piece.start + piece.size
             else:
                 self.broken.add(piece.path)
+        if record.type == Type.PACKETS and len(kept) == len(contents):
+            chunk = PacketChunk.parse(record)
+            self.assembler.add_packets(
+                replace(chunk, coder=self._ids.of(self._resource(chunk.coder))), self._ids.record
+            )
+            return
         pieces = [piece for piece, _ in kept]
         self.assembler.add_chunk(pieces, chunk_record(pieces, b"".join(data for _, data in kept)))
 
@@ -189,7 +199,7 @@ def _frames(found: Iterable[Record | Gap], survey: _Survey, rebuilder: _Rebuilde
         with suppress(DamagedError):
             if record.type == Type.FRAME:
                 yield parse_frame(record)
-            elif record.type == Type.CHUNK:
+            elif record.type in records.CHUNKS:
                 rebuilder.add_chunk(record)
 
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from lpcm_core.container.frames import Frame
 from lpcm_core.container.resources import Resource, StoredTrack
 from lpcm_core.container.streams import unpack_streams
 from lpcm_core.contracts import Role
+from lpcm_core.errors import DamagedError
 from lpcm_core.kit.schema import Schema
+from lpcm_core.originals.catalogue import PacketStream, read_catalogue
 from lpcm_core.reader import Reader
 from lpcm_core.registry import PluginRecord
 from lpcm_core.storage import Location
@@ -49,6 +52,7 @@ class Summary:
     attachments: int
     attachment_bytes: int  # before compression
     attachment_stored_bytes: int
+    packets: list[PacketStream]  # of all recordings together; their bytes are among the attachments'
 
     @property
     def points(self) -> int:
@@ -83,7 +87,17 @@ def summarise(source: Location, sampled_gops: int = SAMPLED_GOPS) -> Summary:
             attachments=len(files),
             attachment_bytes=int(archive.index.pieces["size"][pieces].sum(dtype=np.int64)),
             attachment_stored_bytes=_chunk_bytes(archive),
+            packets=_packets(archive),
         )
+
+
+def _packets(archive: Archive) -> list[PacketStream]:
+    counts: Counter[PacketStream] = Counter()
+    with suppress(DamagedError):  # all else can still be told
+        for original in read_catalogue(archive):
+            counts.update({replace(stream, count=0): stream.count for stream in original.packets})
+    streams = [replace(kind, count=count) for kind, count in counts.items()]
+    return sorted(streams, key=lambda stream: -stream.count * stream.size)
 
 
 def _chunk_bytes(archive: Archive) -> int:

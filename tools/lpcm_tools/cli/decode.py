@@ -40,4 +40,5 @@ def command(
             executor=executor,
             progress=shown,
         )
-    print(f"{plural(count, 'scan')} in the folder {printable(output)}, {time.perf_counter() - start:.1f} s")
+    restored = plural(count, "scan") if count else "the files are"
+    print(f"{restored} in the folder {printable(output)}, {time.perf_counter() - start:.1f} s")

@@ -3,16 +3,17 @@
 from typing import TYPE_CHECKING
 
 from . import options as o
-from .printing import plural, print_json, print_table, printable, size_text, track_label
+from .printing import packets_row, plural, print_json, print_table, printable, size_text, track_label
 
 if TYPE_CHECKING:
     from ..summary import TrackSummary
 
 LONGEST_FRAME = 100  # characters; a CRS may have thousands
+MOST_STREAMS = 12
 
 
 def command(file: o.File, json: o.Json = False) -> None:
-    """Show a file's tracks, the sensors that were found, and its bytes by stream."""
+    """Show a file's tracks and packets, the sensors that were found, and its bytes by stream."""
     from ..summary import summarise
 
     summary = summarise(file)
@@ -24,6 +25,11 @@ def command(file: o.File, json: o.Json = False) -> None:
     print(f"{plural(summary.attachments, 'attachment')}: {sizes}")
     rest = summary.bytes - summary.attachment_stored_bytes - sum(track.bytes for track in summary.tracks)
     print(f"sensor models, weights and tables: {size_text(rest)}")
+    if summary.packets:
+        print("\npackets, among the attachments:")
+        print_table([packets_row(stream) for stream in summary.packets[:MOST_STREAMS]], indent="  ")
+    if len(summary.packets) > MOST_STREAMS:
+        print(f"  and {plural(len(summary.packets) - MOST_STREAMS, 'smaller stream')}")
     for track in summary.tracks:
         print(f"\ntrack {track_label(track.name)}: {plural(track.scans, 'scan')}, {plural(track.points, 'point')}")
         _print_facts(track)

@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 from . import options as o
-from .printing import print_json, print_table, printable
+from .printing import packets_row, print_json, print_table, printable
 
 if TYPE_CHECKING:
     from ..listing import ListedPath
 
 
 def command(file: o.File, json: o.Json = False) -> None:
-    """List the stored paths, whether each comes back byte for byte, and the topics of each recording."""
+    """List the stored paths, whether each comes back byte for byte, and each recording's topics and packets."""
     from ..listing import list_paths
 
     paths = list_paths(file)
@@ -24,6 +24,7 @@ def command(file: o.File, json: o.Json = False) -> None:
         print(columns + printable(f"{each.path} -> {each.link}" if each.link else each.path))
         topics = [(topic.name, topic.type, f"{topic.count:,}") for topic in each.topics or ()]
         print_table(topics, indent=" " * (len(columns) + 2))
+        print_table([packets_row(stream) for stream in each.packets or ()], indent=" " * (len(columns) + 2))
 
 
 def _entry(listed: ListedPath) -> dict[str, Any]:

@@ -5,9 +5,12 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..files.staging import STANDARD_OUTPUT
+
+if TYPE_CHECKING:
+    from lpcm_core.originals.catalogue import PacketStream
 
 
 def printable(text: object) -> str:
@@ -57,3 +60,9 @@ def size_text(size: float) -> str:
 
 def plural(count: int, thing: str) -> str:
     return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
+
+
+def packets_row(stream: PacketStream) -> tuple[str, str, str]:
+    lasers = plural(stream.lasers, "laser") if stream.lasers else "no ranges"
+    kind = [stream.maker, lasers, "dual return" if stream.echoes > 1 else ""]
+    return stream.name, ", ".join(filter(None, kind)), f"{plural(stream.count, 'packet')} of {stream.size:,} bytes"

@@ -24,13 +24,20 @@ def print_sizes(file: str | Path, original_bytes: int, seconds: float) -> None:
     summary = summarise(file, sampled_gops=0)
     _note_contents(summary)
     facts = [
-        plural(sum(track.scans for track in summary.tracks), "scan"),
+        *_counts(summary),
         f"{size_text(original_bytes)} to {size_text(summary.bytes)}",
         f"ratio {original_bytes / summary.bytes:.1f}",
     ]
     if summary.points:
         facts.append(f"{8 * (summary.bytes - summary.attachment_stored_bytes) / summary.points:.2f} bpp")
     print(", ".join([*facts, f"{seconds:.1f} s"]))
+
+
+def _counts(summary: Summary) -> list[str]:
+    scans = sum(track.scans for track in summary.tracks)
+    packets = sum(stream.count for stream in summary.packets if stream.lasers)
+    counts = {"scan": scans, "packet": packets}
+    return [plural(count, noun) for noun, count in counts.items() if count] or [plural(0, "scan")]
 
 
 def _note_contents(summary: Summary) -> None:

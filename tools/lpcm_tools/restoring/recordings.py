@@ -17,6 +17,7 @@ from lpcm_core.originals.catalogue import Fidelity, Original
 from lpcm_core.originals.joining import Joiner
 from lpcm_core.originals.recipes import RecipePiece
 from lpcm_core.registry import find
+from lpcm_core.workers import Workers
 
 from ..files.destinations import Destination
 from ..files.hashing import file_sha256
@@ -38,6 +39,7 @@ def _format_errors(name: str) -> Iterator[None]:
 @dataclass(frozen=True)
 class Recordings:
     archive: Archive
+    workers: Workers
     supply: ScanSupply
     destination: Destination
     is_recovered: bool
@@ -76,12 +78,17 @@ class Recordings:
                     file.writelines(compress_zstd(Window(content)))
 
     def _pieces(self, attachments: Sequence[str], may_be_damaged: bool) -> Iterator[RecipePiece]:
-        for attachment in attachments:
+        """Read ahead on the workers, since packets take as long to decode as scans do."""
+
+        def read(attachment: str) -> RecipePiece | None:
             try:
-                yield RecipePiece.parse(b"".join(self.archive.attachment(attachment)))
+                return RecipePiece.parse(b"".join(self.archive.attachment(attachment)))
             except DamagedError:
                 if not (may_be_damaged and self.is_recovered):  # there, a piece may have lost its end
                     raise
+            return None
+
+        return filter(None, self.workers.ahead(read, attachments))
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Restorer:
         self._is_recovered = is_recovered(reader.archive)
         self._scan_files = ScanFiles(destination)
         self._recordings = Recordings(
-            reader.archive, self.supply, destination, self._is_recovered, has_all_fields, compresses
+            reader.archive, reader.workers, self.supply, destination, self._is_recovered, has_all_fields, compresses
         )
         self._last_scan: Scan | None = None  # a scan file and its labels are one scan
         self._attachments: dict[str, None] = {}

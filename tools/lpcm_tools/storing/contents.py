@@ -30,6 +30,7 @@ from ..files.trees import Tree, matches, open_tree
 from ..progress import Advance
 from . import recordings, scan_files
 from .items import Item, Losses, Notices, TrackEnd
+from .packets import Packets
 from .placing import Placing
 from .plain import attached
 from .tracks import Part, TrackNames, split_recordings
@@ -60,6 +61,7 @@ class Contents:
         self._formats = Formats(wishes.attach)
         self._placing = Placing(wishes.poses)
         self._names = TrackNames()
+        self._packets = Packets()
         self._found_tracks: dict[str, None] = {}
         self._done: set[str] = set()
         self._describes = True  # whether more than the scans is wanted
@@ -289,14 +291,16 @@ class Contents:
     def _recording(self, plugin: Plugin, format: Any, source: Input, part: Part) -> Iterator[Item]:
         original = self._original(part.name)
         is_stored = self._describes and self._wishes.keeps_all
-        if isinstance(format, MappedRecording) and not part.survey.cloud_topics:
+        has_clouds = bool(part.survey.cloud_topics)
+        if isinstance(format, MappedRecording) and not has_clouds and not (is_stored and part.survey.has_packets):
             topics = recordings.topics_without_clouds(format, source)
             yield from attached(source.path, replace(original, topics=topics)) if is_stored else ()
         elif not is_stored:
             yield from (item for item in format.read(source) if isinstance(item, Scan))
         elif isinstance(format, MappedRecording):
             companions = [(self.tree.path(name), self._original(name)) for name in self._companions(part.name, plugin)]
-            yield from recordings.mapped(format, plugin.id, source, original, self._changes, companions)
+            source = replace(source, lossy=source.lossy and has_clouds)  # packets are always exact
+            yield from recordings.mapped(format, plugin.id, source, original, self._changes, companions, self._packets)
         else:
             yield from recordings.journalled(format, plugin.id, source, original, self._changes)
 
@@ -319,7 +323,7 @@ class Contents:
             lack = f"it holds no scans ({', '.join(self._formats.suffixes)})"
             if not self._wishes.keeps_all:
                 raise LpcmError(self.notices.said[0].rpartition(";")[0] if self.notices.said else f"{location}: {lack}")
-            if not self.notices.said:
+            if not self.notices.said and not self._packets.has_lasers:
                 self.notices.start(location)
                 self.notices.warn(lack)
                 self.notices.end("its files are kept as they are")

@@ -3,10 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from lpcm_core.errors import OptionError
 from lpcm_core.originals.catalogue import Original
 from lpcm_core.scans import Attachment, Scan
+
+if TYPE_CHECKING:
+    from lpcm_core.packets.chunk import Group
 
 log = logging.getLogger("lpcm")
 
@@ -17,6 +21,7 @@ class Apart:
 
     path: str
     data: bytes
+    packets: Sequence[Group] = ()
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from lpcm_core.originals.splitting import Splitter
 from lpcm_core.scans import Attachment, Scan
 
 from ..files.hashing import file_sha256
-from .items import Apart, Item
+from .items import Item
+from .packets import Packets
 from .plain import attached
 
 LISTED_TOPICS = 8  # in a message
@@ -32,6 +33,7 @@ def mapped(
     original: Original,
     changes: Changes,
     companions: Sequence[tuple[Path, Original]],
+    packets: Packets,
 ) -> Iterator[Item]:
     """It gives entries for the `companions` only if the recording has taken them in."""
     tracks: dict[str, None] = {}
@@ -45,7 +47,7 @@ def mapped(
                 is_changed |= changes(found)
                 yield found
             else:
-                yield Apart(piece_path(source.name, pieces), found.pack())
+                yield packets.item(piece_path(source.name, pieces), found)
                 pieces += 1
     fidelity, kept = Fidelity.EXACT, b""
     if is_changed and splitter.claimed:
@@ -62,6 +64,7 @@ def mapped(
         kept_sha256=kept,
         tracks=tuple(tracks),
         topics=tuple(splitter.topics),
+        packets=packets.take_streams(),
     )
     if splitter.content and not splitter.content.compression:
         for path, companion in companions:

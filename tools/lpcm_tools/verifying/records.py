@@ -1,16 +1,26 @@
 """Checks every record of a file, in the order in which they lie."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
 from lpcm_core.container import records
-from lpcm_core.container.chunks import read_chunk
+from lpcm_core.container.chunks import PacketChunk, Piece, read_plain_chunk
 from lpcm_core.container.frames import Frame, parse_frame
-from lpcm_core.container.framing import walk
+from lpcm_core.container.framing import Record, walk
 from lpcm_core.container.resources import parse_resource
 from lpcm_core.errors import require
 from lpcm_core.storage import Source
+
+
+def _pieces(record: Record, known_resources: set[int]) -> Sequence[Piece]:
+    """Packets are not decoded here, since restoring their file does that."""
+    if record.type != records.Type.PACKETS:
+        return [piece for piece, _ in read_plain_chunk(record)]
+    chunk = PacketChunk.parse(record)
+    require(chunk.coder in known_resources, "packets come before what they need")
+    return chunk.pieces
 
 
 def check_records(source: str | Path) -> None:
@@ -22,8 +32,8 @@ def check_records(source: str | Path) -> None:
         for record in walk(file.read):
             if record.type in records.RESOURCES:
                 known.add(parse_resource(record)[0])
-            elif record.type == records.Type.CHUNK:
-                for piece, _ in read_chunk(record):
+            elif record.type in records.CHUNKS:
+                for piece in _pieces(record, known):
                     require(piece.start == sizes[piece.path], "a piece of an attachment is out of place")
                     sizes[piece.path] += piece.size
             elif record.type == records.Type.FRAME:
