@@ -14,6 +14,7 @@ from .editing import Stream
 from .faulty import faulty_streams
 from .ordinary import ordinary_streams
 from .originals import faulty_originals, ordinary_originals, uncommon_originals
+from .packets import faulty_packets, ordinary_packets, uncommon_packets
 from .rans16 import faulty_rans16, ordinary_rans16, uncommon_rans16
 from .uncommon import uncommon_streams
 
@@ -27,6 +28,9 @@ TIERS = (
     ("ordinary", ordinary_rans16),
     ("uncommon", uncommon_rans16),
     ("faulty", faulty_rans16),
+    ("ordinary", ordinary_packets),
+    ("uncommon", uncommon_packets),
+    ("faulty", faulty_packets),
 )
 
 

@@ -34,7 +34,7 @@ SCANS = [Scan(line(count), stamp_ns=count, pose=np.eye(4)) for count in (30, 900
 TEXT_HEADER = b"FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nPOINTS 60\nDATA ascii\n"
 
 
-def _stored(fill: Callable[[Path], object], max_error: float | None = None) -> bytes:
+def stored(fill: Callable[[Path], object], max_error: float | None = None) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         (input := Path(folder, "input")).mkdir()
         fill(input)
@@ -82,11 +82,11 @@ def _database(mode: str) -> Callable[[Path], None]:
 
 def ordinary_originals() -> Iterator[Stream]:
     streams = {
-        "scan-files": (_stored(_scan_files), "copied, columns, spelled, patches, links"),
-        "bags": (_stored(_bags(compressed=False)), "pieces"),
-        "compressed-bags": (_stored(_bags(compressed=True)), "pieces, spans, fix-ups"),
-        "bounded-bags": (_stored(_bags(compressed=False), 0.2), "pieces, fix-ups, lossy"),
-        "database": (_stored(_database("NONE")), "pieces, gaps, rows"),
+        "scan-files": (stored(_scan_files), "copied, columns, spelled, patches, links"),
+        "bags": (stored(_bags(compressed=False)), "pieces"),
+        "compressed-bags": (stored(_bags(compressed=True)), "pieces, spans, fix-ups"),
+        "bounded-bags": (stored(_bags(compressed=False), 0.2), "pieces, fix-ups, lossy"),
+        "database": (stored(_database("NONE")), "pieces, gaps, rows"),
     }
     for name, (data, features) in streams.items():
         yield Stream(name, data, f"catalogue, {features}", PAGE, full=True)
@@ -185,8 +185,8 @@ def uncommon_originals() -> Iterator[Stream]:
             _spelled(odd, _style(b"%r", b"%.12f", b"%.12e", b"%.17g", b"%.0f", b"%r", b"%.3g", b"%d", shorten=True)),
             "spelled, shortened floats",
         ),
-        "compressed-messages": (_stored(_database("MESSAGE")), "pieces, rows, blank copies"),
-        "compressed-file": (_stored(_database("FILE")), "pieces, a compressed file"),
+        "compressed-messages": (stored(_database("MESSAGE")), "pieces, rows, blank copies"),
+        "compressed-file": (stored(_database("FILE")), "pieces, a compressed file"),
     }
     for name, (data, features) in streams.items():
         yield Stream(name, data, f"catalogue, {features}", PAGE, full=True)

@@ -6,10 +6,10 @@ its transpose with the lasers in their order and each row turned by its stagger.
 
 import numpy as np
 
-from ..kit.jit import i64, kernel
+from ..kit.jit import i64, inline, kernel
 from .description import Cells, Field
 
-TILE = 16  # firings that are moved together, so that both sides stay in the cache
+TILE = 64  # firings that are moved together, so that both sides stay in the cache
 
 
 def image_shape(cells: Cells, packets: int) -> tuple[int, int]:
@@ -49,14 +49,18 @@ def _rows(cells: Cells, firings: int) -> tuple[np.ndarray, np.ndarray]:
 def _read(
     packets: np.ndarray, offsets: np.ndarray, shifts: np.ndarray, low_bits: int, bits: int, values: np.ndarray
 ) -> None:
-    """Fill the flat `values` from the integer at each offset of each packet. `shifts` place each of its bytes."""
+    """Fill the flat `values`, which are 0, from the integer at each offset of each packet.
+
+    `shifts` place each of its bytes.
+    """
     for row in range(len(packets)):
-        packet, own = packets[row], values[row * len(offsets) :]
-        for cell in range(len(offsets)):
-            integer = 0
-            for place in range(len(shifts)):
-                integer |= i64(packet[np.uint64(offsets[cell] + place)]) << shifts[place]
-            own[cell] = integer >> low_bits & ((1 << bits) - 1)
+        own = values[row * len(offsets) :]
+        for place in range(len(shifts)):
+            packet, shift = packets[row, place:], shifts[place]
+            for cell in range(len(offsets)):
+                own[cell] |= i64(packet[np.uint64(offsets[cell])]) << shift
+        for cell in range(len(offsets) if bits < 8 * len(shifts) else 0):
+            own[cell] = own[cell] >> low_bits & ((1 << bits) - 1)
 
 
 @kernel
@@ -65,11 +69,11 @@ def _add(
 ) -> None:
     """The reverse."""
     for row in range(len(packets)):
-        packet, own = packets[row], values[row * len(offsets) :]
-        for cell in range(len(offsets)):
-            integer = (i64(own[cell]) & ((1 << bits) - 1)) << low_bits
-            for place in range(len(shifts)):
-                packet[np.uint64(offsets[cell] + place)] |= np.uint8(integer >> shifts[place] & 255)
+        own = values[row * len(offsets) :]
+        for place in range(len(shifts)):
+            packet, shift = packets[row, place:], shifts[place]
+            for cell in range(len(offsets)):
+                packet[np.uint64(offsets[cell])] |= (i64(own[cell]) & ((1 << bits) - 1)) << low_bits >> shift
 
 
 @kernel
@@ -78,11 +82,17 @@ def _turn(table: np.ndarray, lasers: np.ndarray, staggers: np.ndarray, image: np
     firings = len(table)
     for tile in range(0, firings, TILE):
         for row in range(len(lasers)):
-            laser = np.uint64(lasers[row])
-            for firing in range(tile, min(tile + TILE, firings)):
-                column = firing - staggers[row]
-                at = np.uint64(column + firings * (column < 0))
-                if to_image:
-                    image[row, at] = table[firing, laser]
-                else:
-                    table[firing, laser] = image[row, at]
+            end = min(tile + TILE, firings)
+            turn = min(max(staggers[row], tile), end)
+            _copy(table[tile:turn, lasers[row]], image[row, tile - staggers[row] + firings :], to_image)
+            _copy(table[turn:end, lasers[row]], image[row, max(turn - staggers[row], 0) :], to_image)
+
+
+@inline
+def _copy(column: np.ndarray, line: np.ndarray, to_line: bool) -> None:
+    if to_line:
+        for at in range(len(column)):
+            line[at] = column[at]
+    else:
+        for at in range(len(column)):
+            column[at] = line[at]

@@ -96,18 +96,20 @@ def _encoded(job: ChunkJob, rival: Rival) -> PacketChunk | None:
 
 def _coded(data: bytes, group: Group, coder: Coder) -> _Coded | None:
     packets, ranges = packets_in(data, group.runs), _Ranges(*group.runs.joined())
-    sample = packets.ravel()[max(packets.size - RIVAL_SAMPLE_BYTES, 0) // 2 :][:RIVAL_SAMPLE_BYTES]
-    zstd_bytes = len(compressed(sample.tobytes())) * packets.size / sample.size
-
+    sample = packets.ravel()[max(packets.size - RIVAL_SAMPLE_BYTES, 0) // 2 :][:RIVAL_SAMPLE_BYTES].tobytes()
     planes = PlaneWriter(coder)
     plain = Packer().blob(group.description.pack()).count(len(packets)).count(len(ranges.starts))
     gaps = ranges.starts - np.append(0, (ranges.starts + ranges.sizes)[:-1])
     for numbers in (gaps, ranges.sizes):
         write_ranked(planes, Role.MEMBERS, numbers.view(np.uint64), order=0)
     encode_group(packets, group.description, planes, plain)
-    if planes.size + len(compressed(bytes(plain))) >= zstd_bytes:
-        return None
-    return _Coded(ranges, bytes(plain), pack_streams(planes.streams))
+    coded = _Coded(ranges, bytes(plain), pack_streams(planes.streams))
+    return coded if beats_zstd(coded, sample) else None
+
+
+def beats_zstd(coded: _Coded, sample: bytes) -> bool:
+    zstd_bytes = len(compressed(sample)) * coded.ranges.sizes.sum() / len(sample)
+    return bool(len(coded.streams) + len(compressed(coded.plain)) < zstd_bytes)
 
 
 def decode_chunk(chunk: PacketChunk, resource: Callable[[int], Resource]) -> bytes:

@@ -15,16 +15,19 @@ LIKELY_LASERS = 3
 MOST_BLOCKS_IN_A_FIRING = 8
 
 
-def with_fields(sample: Sample, grid: Cells) -> Cells | None:
-    """The widest field comes first. It is most often the range."""
-    likely = _likely_lasers(sample, grid)
-    is_one_turn = grid.blocks == 1 and grid.count > limits.GRID_ROWS // 8
-    cells = replace(grid, is_transposed=True) if is_one_turn else replace(grid, lasers=likely[0])
-    if not replace(cells, fields=(Field(grid.stride - 1, 1),)).fits(sample.size):
-        return None
+def with_bytes(sample: Sample, grid: Cells) -> Cells:
+    """With a field for each byte, which is enough to rank grids."""
+    fields = tuple(Field(offset, 1) for offset in range(grid.stride))
+    is_one_turn = grid.blocks == 1 and grid.count > limits.GRID_ROWS // 4
+    lasers = grid.count if is_one_turn else _likely_lasers(sample, grid)[0]
+    return replace(grid, fields=fields, lasers=lasers, is_transposed=is_one_turn)
+
+
+def with_fields(sample: Sample, cells: Cells) -> Cells:
+    """From what `with_bytes` gave."""
     cells = replace(cells, fields=_cheapest_cut(sample, cells))
-    variants = [each for each in _variants(cells, likely) if each.fits(sample.size)]
-    return min(variants, key=lambda each: sample.cells_cost(each), default=None)
+    variants = _variants(cells, _likely_lasers(sample, cells))
+    return min((each for each in variants if each.fits(sample.size)), key=sample.cells_cost)
 
 
 def _likely_lasers(sample: Sample, grid: Cells) -> list[int]:

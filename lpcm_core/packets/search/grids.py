@@ -6,21 +6,25 @@ then lie where the bytes at each place within a cell are most alike: a block's o
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..description import Cells
+from ..description import WIDEST_FIELD, Cells
 from .trials import Sample, byte_counts, entropy_bits
 
 COMPARED_BYTES = 1 << 17
 LONGEST_CELL = 32
+LONGEST_PERIOD = 4200  # bytes: a block of 256 cells of 16
 FEWEST_CELLS = 8  # of a block
 ROUND_COUNT = 8  # makers like a multiple of this for the number of their lasers
 LONGEST_BLOCK_HEADER = 48
 CLEAR_PERIODS = (0.15, 0.5)  # how far up from the least unlikeness to the usual one a cell's stride may lie
 BLOCK_PERIODS, MOST_BLOCKS_IN_A_PERIOD = 3, 8
 UNEXPLAINED_BITS = 8
-MOST_GRIDS = 4
+HEADER_BYTE_BITS = 1.5  # or every byte would rather have a table of its own
+MOST_HEADER_CELLS = 4
+MOST_GRIDS = 4  # for each stride
 
 
 def unlikeness(rows: np.ndarray) -> np.ndarray:
@@ -42,20 +46,22 @@ def find_grids(sample: Sample) -> list[Cells]:
     by_lag = unlikeness(packets[:, busy.start : busy.stop])[: 2 * len(busy) // 3]
     counts = byte_counts(packets)
 
-    in_blocks: dict[Cells, float] = {}
-    plain: list[Cells] = []
+    grids: list[Cells] = []
     for stride in sorted(_cell_strides(by_lag[1 : LONGEST_CELL + 1]) | _cell_strides(_inequality(packets, busy))):
-        plain += _phases(Cells(busy.start, 1, 0, len(busy) // stride, stride, len(busy) // stride))
-        for block_stride in _block_strides(by_lag, stride):
-            for grid in _blocks(counts, busy, stride, block_stride):
-                in_blocks[grid] = _gain(counts, grid)
-    likeliest = sorted(in_blocks, key=in_blocks.__getitem__, reverse=True)[:MOST_GRIDS]
-    return likeliest + plain
+        blocks = [
+            block
+            for block_stride in _block_strides(by_lag, stride)
+            for block in _likely_blocks(counts, busy, stride, block_stride)
+        ]
+        likeliest = sorted(blocks, key=lambda block: block.bits)[:MOST_GRIDS]
+        grids += filter(None, (_trimmed(counts, block.grid) for block in likeliest))
+        grids.append(Cells(busy.start, 1, 0, len(busy) // stride, stride, len(busy) // stride))
+    return grids
 
 
-def _phases(grid: Cells) -> Iterator[Cells]:
-    """With no block's header to go by, a cell may start anywhere. Its integers are most often aligned."""
-    for back in range(min(grid.stride, 4, grid.start + 1)):
+def phases_of(grid: Cells) -> Iterator[Cells]:
+    """With no block's header to go by, a cell may start anywhere. A few starts let each integer be whole in one."""
+    for back in range(1 if grid.block_stride else min(grid.stride, WIDEST_FIELD, grid.start + 1)):
         yield replace(grid, start=grid.start - back)
 
 
@@ -74,36 +80,63 @@ def _cell_strides(near: np.ndarray) -> set[int]:
 
 
 def _block_strides(by_lag: np.ndarray, stride: int) -> list[int]:
-    """A laser may come round only every few blocks, so a clear period may be that many."""
+    """A block's period is the best of all, or stands out from those a cell to either side.
+
+    A laser may come round only every few blocks, so a clear period may be that many.
+    """
     shortest = FEWEST_CELLS * stride
-    periods = (shortest + np.argsort(by_lag[shortest:])[:BLOCK_PERIODS]).tolist()
-    parts = {
-        period // count for period in periods for count in range(1, MOST_BLOCKS_IN_A_PERIOD + 1) if not period % count
-    }
-    return sorted(part for part in parts if part >= shortest)
+    lags = np.arange(shortest, min(len(by_lag) - stride, LONGEST_PERIOD))
+    dips = by_lag[lags] - (by_lag[lags - stride] + by_lag[lags + stride]) / 2
+    is_aligned = by_lag[lags] <= np.minimum(by_lag[lags - 1], by_lag[lags + 1])
+    periods = [
+        period
+        for measure in (by_lag[lags], dips * is_aligned)
+        for period in lags[np.argsort(measure)[:BLOCK_PERIODS]].tolist()
+    ]
+    counts = range(1, MOST_BLOCKS_IN_A_PERIOD + 1)
+    return sorted(
+        {period // count for period in periods for count in counts if not period % count and period >= count * shortest}
+    )
 
 
-def _blocks(counts: np.ndarray, busy: range, stride: int, block_stride: int) -> Iterator[Cells]:
-    """For each likely number of cells in a block, the place at which they fit best."""
-    whole_blocks = len(busy) // block_stride
-    folded = counts[busy.start : busy.start + whole_blocks * block_stride].reshape(-1, block_stride, 256).sum(axis=0)
-    most = block_stride // stride
-    for count in {most, most - most % ROUND_COUNT}:
-        if block_stride - count * stride > LONGEST_BLOCK_HEADER:
-            continue
-        first = (busy.start + _likeliest_phase(folded, stride, count)) % block_stride
-        blocks = (len(counts) - first - count * stride) // block_stride + 1
-        if blocks > 0 and (grid := _trimmed(counts, Cells(first, blocks, block_stride, count, stride, count))):
-            yield grid
+class _Block(NamedTuple):
+    grid: Cells  # with as many such blocks as the packet has room for
+    bits: (
+        float  # that the packets would take, if each place within a cell and each byte of the header had its own table
+    )
 
 
-def _likeliest_phase(folded: np.ndarray, stride: int, count: int) -> int:
-    """Where in the folded block the cells start, so that each place within a cell has the least entropy."""
-    period = len(folded)
-    laps = folded[np.arange(-stride, stride * (2 * period // stride + 2)) % period]
-    running = np.cumsum(laps.reshape(-1, stride, 256), axis=0, dtype=np.int32).reshape(-1, 256)
-    place_bits = entropy_bits(running[count * stride :][: period + stride] - running[: period + stride])
-    return int(np.convolve(place_bits, np.ones(stride), "valid")[:period].argmin())
+def _likely_blocks(counts: np.ndarray, busy: range, stride: int, period: int) -> Iterator[_Block]:
+    """With the likeliest number of cells, and with the likeliest round one."""
+    padded = np.pad(counts[busy.start : busy.stop], ((busy.start % period, -busy.stop % period), (0, 0)))
+    folded = padded.reshape(-1, period, 256).sum(axis=0, dtype=np.int32)
+    header_bits = entropy_bits(folded) + HEADER_BYTE_BITS * folded.sum(axis=1)
+    laps = np.arange(-stride, stride * (2 * period // stride + 2)) % period
+    running_counts = np.cumsum(folded[laps].reshape(-1, stride, 256), axis=0, dtype=np.int32).reshape(-1, 256)
+    running_header_bits = np.cumsum(header_bits[laps], dtype=np.float64)[stride - 1 :]
+
+    def block_of(count: int) -> _Block:
+        length = count * stride
+        place_bits = entropy_bits(running_counts[length:][: period + stride] - running_counts[: period + stride])
+        cell_bits = np.convolve(place_bits, np.ones(stride), "valid")[:period]
+        bits = (
+            cell_bits
+            + running_header_bits[period]
+            - (running_header_bits[length:][:period] - running_header_bits[:period])
+        )
+        start = int(bits.argmin())
+        return _Block(
+            Cells(start, (len(counts) - start - length) // period + 1, period, count, stride, count), bits.min()
+        )
+
+    fewest = max(-(-(period - LONGEST_BLOCK_HEADER) // stride), FEWEST_CELLS)
+    cell_counts = range(period // stride, fewest - 1, -1)
+    tried = [count for index, count in enumerate(cell_counts) if index < MOST_HEADER_CELLS or not count % ROUND_COUNT]
+    blocks = sorted(
+        (block for count in tried if (block := block_of(count)).grid.blocks > 0), key=lambda block: block.bits
+    )
+    yield from blocks[:1]
+    yield from [block for block in blocks[1:] if not block.grid.count % ROUND_COUNT][:1]
 
 
 def _block_gains(counts: np.ndarray, grid: Cells) -> np.ndarray:
@@ -114,10 +147,6 @@ def _block_gains(counts: np.ndarray, grid: Cells) -> np.ndarray:
     bits = np.log2(pooled.sum(axis=1, keepdims=True) / pooled)
     varies = (np.count_nonzero(by_place, axis=3) > 1).mean(axis=(1, 2))
     return np.where(varies > 0.25 * varies.max(), (by_block * (UNEXPLAINED_BITS - bits)).sum(axis=(1, 2)), 0)
-
-
-def _gain(counts: np.ndarray, grid: Cells) -> float:
-    return float(_block_gains(counts, grid).sum())
 
 
 def _trimmed(counts: np.ndarray, grid: Cells) -> Cells | None:

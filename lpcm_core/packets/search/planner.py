@@ -21,10 +21,10 @@ from .trials import Sample, entropy_bits
 
 FEWEST_BYTES = 12 << 10  # of a stream so far, that are worth a search
 SAMPLE_BYTES, SAMPLE_PACKETS = 1 << 20, 4096
-WATCHED_BYTES = 64 << 10  # of each chunk's share of a stream
+WATCHED_BYTES = 256 << 10  # of each chunk's share of a stream
 DRIFT = 1.4  # by this factor, zstd's size for them must change
 GROWTH = 4  # or the sample must be this much larger
-FIRST_PATIENCE, MOST_PATIENCE = 4 << 20, 1 << 30  # bytes of a stream between two searches
+FIRST_PATIENCE, MOST_PATIENCE = 16 << 20, 1 << 30  # bytes of a stream between two searches
 WORTHWHILE = 0.97  # of the old description's size
 RANDOM_BITS = 7.9  # in a byte of what is encrypted or compressed
 FIRST_RATION, BYTES_PER_SEARCH = 48, 64 << 20
@@ -111,7 +111,7 @@ def _is_random(sample: Sample) -> bool:
 
 
 def _listed(key: StreamKey, count: int, described: Described) -> PacketStream:
-    (name, size), cells = key, described.description.cells
+    (name, size), cells = key, described.cells
     if not cells:
         return PacketStream(name, size, count)
     has_echo = any(field.leads and field.echo == 0 for field in cells.fields)
