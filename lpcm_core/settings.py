@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
-from .contracts import ShedsFields, Trainable
+from .contracts import LearnsFromScans, ShedsFields, Trainable
 from .errors import LpcmError
 from .kit import limits
 from .kit.schema import AXES, field_names
@@ -17,6 +17,7 @@ from .registry import PluginInstance, choose
 type GopShape = Literal["ibp", "ibi", "low-delay"]
 
 ANY_CLOUD = "sequence"  # the layout that takes whatever the others leave
+SPINNING, RECURRING = "beams", "ray-table"  # where the first finds no sensor, the second may
 TRIAL_CODER = "rans16"  # the quick coder that ranks the encoder's choices
 
 
@@ -69,6 +70,14 @@ class Settings:
         """For scans of x, y and z alone."""
         coder = self.coder.instance
         return replace(self, coder=self.coder.having(coder.without_fields)) if isinstance(coder, ShedsFields) else self
+
+    @functools.cached_property
+    def learner(self) -> PluginInstance | None:
+        """The layout that may learn a sensor from several scans."""
+        first = self.layouts[0]
+        if first.plugin.id == SPINNING:
+            return choose("layout", RECURRING)
+        return first if isinstance(first.instance, LearnsFromScans) else None
 
     def with_weights(self, path: str | os.PathLike[str]) -> Settings:
         """With the weights of a file given to each plugin that runs their network."""

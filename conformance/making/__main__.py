@@ -16,6 +16,7 @@ from .ordinary import ordinary_streams
 from .originals import faulty_originals, ordinary_originals, uncommon_originals
 from .packets import faulty_packets, ordinary_packets, uncommon_packets
 from .rans16 import faulty_rans16, ordinary_rans16, uncommon_rans16
+from .ray_table import faulty_ray_table, ordinary_ray_table, uncommon_ray_table
 from .uncommon import uncommon_streams
 
 TIERS = (
@@ -31,6 +32,9 @@ TIERS = (
     ("ordinary", ordinary_packets),
     ("uncommon", uncommon_packets),
     ("faulty", faulty_packets),
+    ("ordinary", ordinary_ray_table),
+    ("uncommon", uncommon_ray_table),
+    ("faulty", faulty_ray_table),
 )
 
 

@@ -9,7 +9,7 @@ from .coders import Coder, Context, MetersCells, Role, ShedsFields
 from .datasets import Dataset, LabelledDataset, Poses
 from .formats import Compressing, Format, HasExtras, Input, Surveyed
 from .geometry import HOLE, Cloud, Grid, Placement, Rays
-from .layouts import Layout, LeavesRest, PlaneSink, PlaneSource, narrow
+from .layouts import Layout, LearnsFromScans, LeavesRest, PlaneSink, PlaneSource, narrow
 from .models import Described, HasModel, Restorable, Trainable
 from .predictors import Locator, Predictor, Reference
 from .recordings import DamagedRecording, MappedRecording, Recording, Survey
@@ -31,6 +31,7 @@ __all__ = [
     "Input",
     "LabelledDataset",
     "Layout",
+    "LearnsFromScans",
     "LeavesRest",
     "Locator",
     "MappedRecording",

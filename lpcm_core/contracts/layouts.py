@@ -85,6 +85,14 @@ class Layout(Protocol):
 
 
 @runtime_checkable
+class LearnsFromScans(Protocol):
+    """Optional: a layout whose model shows only in what several scans share. It is asked where no other fits."""
+
+    def learn(self, clouds: Sequence[Cloud]) -> Iterable[Self]:
+        """As `fit`, from some scans of one track. It should give up quickly if they do not suit it."""
+
+
+@runtime_checkable
 class LeavesRest(Protocol):
     """Optional: a layout that brings its own second model, for the points which its first one leaves."""
 

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from ..kit.schema import Schema
 from ..settings import Settings
 from .intake import Columns, PendingScan
-from .sensor import SEARCH_POINTS, Sensor, fit, refit_fields
+from .sensor import SEARCH_POINTS, Sensor, fit, learn, refit_fields
 
 REMEMBERED = 4  # sensors
 FIRST_FITS = 3
+LEARNED_SCANS = 8
 WAIT_GROWTH, LONGEST_WAIT = 4, 64  # GOPs
 
 
@@ -25,6 +26,7 @@ class SensorKeeper:
         self._wait = 1  # GOPs until the next fit is earned
         self._patience = 1  # the wait that was last set
         self._gops = 0
+        self._next_lesson = 0  # the GOP at which a sensor may next be learned from several scans
         self._is_mixed = False  # the last GOP's scans were of several sensors
         if given and self._fell_back(given):  # its search has only just failed
             self._fits_left, self._wait, self._patience = 0, WAIT_GROWTH, WAIT_GROWTH
@@ -35,6 +37,28 @@ class SensorKeeper:
         While one sensor has the track, it is tried on only one scan, at a place that moves.
         """
         whole = whole_sweeps(scans)
+        sensors = self._fitted(scans, whole)
+        learned = self._learned(whole, sensors[scans.index(whole[0])])
+        return [learned] * len(scans) if learned else sensors
+
+    def _learned(self, whole: Sequence[PendingScan], rival: Sensor) -> Sensor | None:
+        """Where no rays were found in one scan, several may show them. It is tried ever more rarely."""
+        if len(whole) < 2 or self._gops < self._next_lesson or self._is_mixed:
+            return None
+        has_rays = rival.stages[0].layout.plugin != self._settings.layouts[-1].plugin
+        is_small = len(whole[0]) < SEARCH_POINTS  # and so its sensor was not checked
+        if has_rays and not is_small:
+            return None
+        self._next_lesson = self._gops + min(WAIT_GROWTH * self._gops, LONGEST_WAIT)
+        if has_rays and self._holds(rival, whole[0].columns(self._settings)):
+            return None
+        scans = [pending.columns(self._settings) for pending in whole[:LEARNED_SCANS]]
+        learned = learn(scans, whole[0].schema, rival, self._settings)
+        if learned:
+            self._known = [learned, *(other for other in self._known if other.searched)][:REMEMBERED]
+        return learned
+
+    def _fitted(self, scans: Sequence[PendingScan], whole: Sequence[PendingScan]) -> list[Sensor]:
         probe = whole[self._gops % len(whole)]
         self._gops += 1
         self._earn_fit()

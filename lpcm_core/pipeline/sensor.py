@@ -98,6 +98,29 @@ def fit(columns: Columns, schema: Schema, settings: Settings) -> Sensor:
     return Sensor(schema, (*stages, *_with_rest(last)))
 
 
+def learn(scans: Sequence[Columns], schema: Schema, rival: Sensor, settings: Settings) -> Sensor | None:
+    """A sensor from what several scans share, if it pays for its model on those alone. `rival` has no rays."""
+    learner, planes = settings.learner, PlaneWriter(settings.trial_coder.instance)
+    if not learner:
+        return None
+    for model in learner.instance.learn([columns.cloud for columns in scans]):
+        layouts = [learner.having(model), settings.layouts[-1]]
+        rival_layouts = [stage.layout for stage in rival.stages]
+        saving = sum(_size(rival_layouts, columns, planes) - _size(layouts, columns, planes) for columns in scans)
+        if saving > len(model.data) and (placement := encode_geometry(scans[0], model, planes.trial())):
+            return Sensor(schema, (_stage(layouts[0], placement, scans[0], planes), Stage(layouts[1])))
+    return None
+
+
+def _size(layouts: Sequence[PluginInstance], columns: Columns | None, planes: PlaneWriter) -> int:
+    """Of a scan's geometry, when each layout takes what those before it left."""
+    written = planes.trial()
+    for layout in layouts:
+        if columns and (placement := encode_geometry(columns, layout.instance, written)):
+            columns = columns.without(placement.taken)
+    return written.size
+
+
 def refit_fields(sensor: Sensor, columns: Columns, schema: Schema, settings: Settings) -> Sensor:
     """The same geometry, with codings for the fields of another schema."""
     planes = PlaneWriter(settings.trial_coder.instance)

@@ -58,6 +58,7 @@ def _built_in() -> list[Plugin]:
         _plugin("dataset", "nuscenes", "nuscenes:NuScenes", "the ending of its scans' names"),
         _plugin("dataset", "argoverse", "argoverse:Argoverse", "poses"),
         _plugin("layout", "beams", "beams.layout:Beams", "a spinning sensor's lasers and firings"),
+        _plugin("layout", "ray-table", "ray_table.layout:RayTableLayout", "rays that are the same in every scan"),
         _plugin("layout", "sequence", "sequence.layout:Sequence", "any cloud, along its order"),
         _plugin("predictor", "plane-sphere", "plane_sphere:PlaneSphere", "intra: fitted surfaces"),
         _plugin("predictor", "pose-warp", "pose_warp:PoseWarp", "inter: neighbours, moved"),

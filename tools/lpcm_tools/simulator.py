@@ -92,7 +92,7 @@ def simulate_scan(sensor: SimulatedSensor, street: Street, pose: np.ndarray, num
     random = np.random.default_rng([sensor.seed, number])
     mount = mount_of(sensor)
     rays = _rays(sensor, random)
-    hits = _cast(street, pose @ mount, rays.reshape(-1, 3))
+    hits = cast_rays(street, pose @ mount, rays.reshape(-1, 3))
     ranges, returned = _measure(sensor, hits.ranges.reshape(rays.shape[:2]), random)
 
     xyz = ranges[..., None] * rays[:, :, None]
@@ -134,7 +134,7 @@ def _rays(sensor: SimulatedSensor, random: np.random.Generator) -> np.ndarray:
     return np.stack([level * np.cos(azimuths), level * np.sin(azimuths), up], axis=-1)
 
 
-class _Hits(NamedTuple):
+class Hits(NamedTuple):
     """Where flat rays end, in the street's frame."""
 
     origin: np.ndarray
@@ -143,7 +143,7 @@ class _Hits(NamedTuple):
     is_box: np.ndarray
 
 
-def _cast(street: Street, pose: np.ndarray, rays: np.ndarray) -> _Hits:
+def cast_rays(street: Street, pose: np.ndarray, rays: np.ndarray) -> Hits:
     origin = pose[:3, 3].copy()
     rays = rays @ pose[:3, :3].T
     with np.errstate(divide="ignore"):
@@ -151,7 +151,7 @@ def _cast(street: Street, pose: np.ndarray, rays: np.ndarray) -> _Hits:
     ranges[~(ranges > 0)] = np.inf
     is_box = np.zeros(len(ranges), bool)
     _cast_at_boxes(origin, rays, street.boxes(origin[0]), ranges, is_box)
-    return _Hits(origin, rays, ranges, is_box)
+    return Hits(origin, rays, ranges, is_box)
 
 
 @kernel
@@ -182,7 +182,7 @@ def _measure(sensor: SimulatedSensor, true: np.ndarray, random: np.random.Genera
     return np.rint(np.where(returned, ranges, 0) / sensor.range_step_m) * sensor.range_step_m, returned
 
 
-def _shades(hits: _Hits, ranges: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _shades(hits: Hits, ranges: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Hundredths: the ground is dark, and a box has a shade for its distance from the middle of the street."""
     across = np.abs(hits.origin[1] + ranges * hits.rays[:, 1])
     of_boxes = 10 + np.rint(across * 2) % 40

@@ -27,6 +27,21 @@ class NoReturnFill(IntEnum):
     ZERO = 1
     NAN = 2
 
+    @property
+    def coordinate(self) -> float:
+        return np.nan if self == NoReturnFill.NAN else 0.0
+
+
+def cells_in_order(count: int, period: int, runs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's cell, and the occupied cells. Of each run of points, every `period`-th goes to the same row."""
+    rows = period * runs
+    columns = -(-count // rows)
+    numbered = np.arange(rows * columns, dtype=np.int32).reshape(runs, period, columns)
+    cells = numbered.swapaxes(1, 2).ravel()
+    occupied = np.ones(len(cells), bool)
+    occupied[cells[count:]] = False
+    return cells[:count], occupied.reshape(1, rows, columns)
+
 
 @dataclass(frozen=True, eq=False)
 class Head:
@@ -59,14 +74,7 @@ class Head:
         return cls(mode, period, runs, fill, origin, lattices, stiffness)
 
     def cells(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's cell, and the occupied cells. Of each run of points, every `period`-th goes to the same row."""
-        rows = self.period * self.runs
-        columns = -(-count // rows)
-        numbered = np.arange(rows * columns, dtype=np.int32).reshape(self.runs, self.period, columns)
-        cells = numbered.swapaxes(1, 2).ravel()
-        occupied = np.ones(len(cells), bool)
-        occupied[cells[count:]] = False
-        return cells[:count], occupied.reshape(1, rows, columns)
+        return cells_in_order(count, self.period, self.runs)
 
     def xyz(self, points: np.ndarray, cells: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """(3, N) metres, from (3, rows, columns) lattice steps."""
@@ -75,5 +83,5 @@ class Head:
             indices = at_cells(plane, cells) if self.period > 1 else plane.ravel()[: len(cells)]
             lattice.fill(indices, float(origin), axis)
         if self.fill:
-            xyz[:, ~at_cells(mask, cells)] = np.nan if self.fill == NoReturnFill.NAN else 0.0
+            xyz[:, ~at_cells(mask, cells)] = self.fill.coordinate
         return xyz

@@ -54,7 +54,7 @@ class Sequence:
         yield self
         if len(cloud) < SEARCH_POINTS:
             return
-        period = _find_period(cloud.xyz)
+        period = find_period(cloud.xyz)
         if period > 1:
             yield replace(self, period=period)
         if cloud.unordered:
@@ -93,7 +93,7 @@ class Sequence:
         return replace(self._split_in_order(along_curve, planes, lattice), taken=taken)
 
     def _split_in_order(self, cloud: Cloud, planes: PlaneSink, lattice: Lattice | None) -> Placement:
-        fill, has_range = _find_no_returns(cloud.xyz)
+        fill, has_range = find_no_returns(cloud.xyz)
         xyz = np.compress(has_range, cloud.xyz, axis=1) if fill else cloud.xyz
         lattices = [lattice] * 3 if lattice else choose_lattices(cloud, xyz)
         head = self._head(len(cloud), fill, xyz, lattices)
@@ -151,7 +151,7 @@ def _helpers(mode: Mode, before: list[np.ndarray]) -> list[np.ndarray]:
     return before if mode == Mode.AXES else before[FIRST_DEPARTURE:]
 
 
-def _find_no_returns(xyz: np.ndarray) -> tuple[NoReturnFill, np.ndarray]:
+def find_no_returns(xyz: np.ndarray) -> tuple[NoReturnFill, np.ndarray]:
     """The commoner way in which the points mark no return, and which of them have a range."""
     has_range = np.empty(xyz.shape[1], bool)
     zeros, not_finite = _find_ranges(xyz, has_range)
@@ -173,7 +173,7 @@ def _find_ranges(xyz: np.ndarray, has_range: np.ndarray) -> tuple[int, int]:
     return zeros, not_finite
 
 
-def _find_period(xyz: np.ndarray) -> int:
+def find_period(xyz: np.ndarray) -> int:
     """The lag at which a point best predicts another: the number of beams that take turns."""
     lags = np.arange(1, limits.GRID_ROWS + 1)
     starts = sample_of(np.arange(xyz.shape[1] - len(lags)), PERIOD_SAMPLE)
