@@ -7,13 +7,13 @@ from typing import Any
 
 from lpcm_core.contracts import DamagedRecording, Input
 from lpcm_core.kit.compression import Compression
-from lpcm_core.kit.findings import Close, Content, Extent, Finding, Link, Open, ScanSource, Topic, crc_of
+from lpcm_core.kit.findings import Close, Content, Extent, Finding, Link, Open, Topic
 from lpcm_core.kit.windows import Window
 from lpcm_core.scans import Scan
 
+from .claims import Claim
 from .entries import Channel, Entry, Event, Extra, Located
 from .recording import Bag, Opened
-from .scanning import Cloud
 from .walks import Depth, RecordWalk
 
 COPIED_EXTRAS = ("attachment", "metadata")  # those that stand among the messages
@@ -29,7 +29,7 @@ class ChunkedBag(Bag):
     def walk(self, window: Window, depth: Depth) -> Iterator[Event]:
         return self.walk_type(window, depth).events()
 
-    def point(self, found: Iterable[Cloud | Finding], opened: Opened, source: Input) -> Iterator[Finding]:
+    def point(self, found: Iterable[Claim | Finding], opened: Opened, source: Input) -> Iterator[Finding]:
         findings = self._pointed(found)
         is_sound = self.outline(source.path).is_sound
         if is_sound:
@@ -41,21 +41,20 @@ class ChunkedBag(Bag):
         else:
             yield from _without_spans(findings)
 
-    def _pointed(self, found: Iterable[Cloud | Finding]) -> Iterator[Finding]:
+    def _pointed(self, found: Iterable[Claim | Finding]) -> Iterator[Finding]:
         for each in found:
-            if not isinstance(each, Cloud):
+            if not isinstance(each, Claim):
                 yield each
                 continue
-            message, data = each.message, each.data
-            source, crc = ScanSource.of(each.scan, each.row_padding), crc_of([memoryview(data)])
-            yield each.scan
+            message = each.message
             if each.compression == Compression.NONE:
-                yield Extent(source, message.offset, 0, len(data), crc)
+                yield from _extents(each, message.offset)
             else:
-                yield Open(message.offset, message.size, each.compression, data)
-                yield Extent(source, 0, 0, len(data), crc)
+                yield Open(message.offset, message.size, each.compression, each.data)
+                yield from _extents(each, 0)
                 yield Close()
-            yield self.length_of(message)
+            if each.is_whole_scan:  # no other message ever changes its size
+                yield self.length_of(message)
 
     def preamble(self, extras: Sequence[Extra]) -> list[Extra]:
         """What a writer needs before the channels, from all the extras that a walk found."""
@@ -88,6 +87,12 @@ class ChunkedBag(Bag):
                 data = event.read()
                 if not self.is_lost_cloud(channels[event.channel], data):
                     yield event.message(data)
+
+
+def _extents(claim: Claim, offset: int) -> Iterator[Extent]:
+    """Those of a message whose content lies at `offset`."""
+    for at, start, size in claim.stretches:
+        yield Extent(claim.source, offset + at, start, size, claim.crc(at, size))
 
 
 def _without_spans(findings: Iterable[Finding]) -> Iterator[Finding]:

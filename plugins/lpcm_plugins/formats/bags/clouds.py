@@ -5,79 +5,28 @@ import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lpcm_core.errors import LpcmError
-from lpcm_core.kit import limits
 from lpcm_core.kit.findings import source_parts
 from lpcm_core.scans import Scan, Track
 
 from ..casting import cast, in_metres, packed, widened
+from .point_fields import PointField, point_type
+from .wire import Wire, WireWriter
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
-TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "b1"], start=1))
-CODES = {type: code for code, type in TYPES.items()}
+TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "b1")
+CODES = {type: code for code, type in enumerate(TYPES, start=1)}
 LAST_COMMON_CODE = 8  # few readers know the types after it
 HEADER = "std_msgs/msg/Header"
-CDR_HEADER_BYTES = 4
 DEFAULT_FRAME = "lidar"
 
 
-def _byte_order(message: bytes, encoding: str) -> str:
-    return ">" if encoding == "cdr" and message[1:2] == b"\0" else "<"
-
-
-class _WireWriter:
-    """Goes on with a message of which `start` is written, in the same serialisation."""
-
-    def __init__(self, start: bytes, encoding: str) -> None:
-        self.data = bytearray(start)
-        self._cdr = encoding == "cdr"
-        self._order = _byte_order(start, encoding)
-
-    def numbers(self, codes: str, *values: int) -> None:
-        for code, value in zip(codes, values, strict=True):
-            if self._cdr:
-                self.data += bytes(-len(self.data) % struct.calcsize(code))
-            self.data += struct.pack(self._order + code, value)
-
-    def text(self, text: str) -> None:
-        data = text.encode() + (b"\0" if self._cdr else b"")
-        self.numbers("I", len(data))
-        self.data += data
-
-
-class _Wire:
-    """Reads ROS 1's serialisation, or CDR, which aligns each number."""
-
-    def __init__(self, data: bytes, encoding: str) -> None:
-        self._data, self._cdr = data, encoding == "cdr"
-        self._order = _byte_order(data, encoding)
-        self.at = CDR_HEADER_BYTES if self._cdr else 0
-
-    def number(self, code: str) -> int:
-        size = struct.calcsize(code)
-        start = self.at + (-self.at % size if self._cdr else 0)
-        self.at = start + size
-        return struct.unpack_from(self._order + code, self._data, start)[0]
-
-    def text(self) -> str:
-        size = self.number("I")
-        self.at += size
-        return self._data[self.at - size : self.at].rstrip(b"\0").decode(errors="replace")
-
-
-class _PointField(NamedTuple):
-    name: str
-    offset: int
-    code: int  # of its type
-    values: int
-
-    @classmethod
-    def read(cls, wire: _Wire) -> _PointField:
-        return cls(wire.text(), wire.number("I"), wire.number("B"), wire.number("I"))
+def _field(wire: Wire) -> PointField:
+    return PointField(wire.text(), wire.number("I"), wire.number("B"), wire.number("I"))
 
 
 @dataclass(frozen=True)
@@ -96,23 +45,17 @@ class _Head:
 
     @classmethod
     def parse(cls, data: bytes, encoding: str) -> _Head:
-        wire = _Wire(data, encoding)
+        wire = Wire(data, encoding)
         try:
-            if encoding == "ros1":
-                wire.number("I")  # its sequence number
-            seconds = wire.number("I" if encoding == "ros1" else "i")
-            stamp_ns = seconds * 10**9 + wire.number("I")
-            frame = wire.text()
+            stamp_ns, frame = wire.header()
             header_bytes = wire.at
             height, width = wire.number("I"), wire.number("I")
-            fields = [_PointField.read(wire) for _ in range(wire.number("I"))]
+            fields = [_field(wire) for _ in range(wire.number("I"))]
             order = ">" if wire.number("B") else "<"
             point_step, row_step, size = wire.number("I"), wire.number("I"), wire.number("I")
         except struct.error as fault:
             raise LpcmError("it is cut short") from fault
-        if point_step > limits.POINT_BYTES:
-            raise LpcmError(f"its point_step of {point_step} is past the limit of {limits.POINT_BYTES}")
-        type = _record(tuple(fields), order, point_step)
+        type = point_type(tuple(fields), TYPES, order, point_step)
         return cls(stamp_ns, frame, header_bytes, height, width, type, row_step, wire.at, size)
 
     @property
@@ -122,25 +65,6 @@ class _Head:
     @property
     def row_padding(self) -> int:
         return self.size // self.height - self.row_bytes if self.height else 0
-
-
-@functools.lru_cache(maxsize=64)
-def _record(fields: tuple[_PointField, ...], order: str, size: int) -> np.dtype:
-    """A field that overlaps an earlier one, or repeats its name, is left to the bytes that hold it."""
-    kept: dict[str, tuple[np.dtype, int]] = {}
-    for name, offset, code, count in fields:
-        if code not in TYPES:
-            raise LpcmError(f"its field {name!r} has the unknown type {code}")
-        end = offset + np.dtype(TYPES[code]).itemsize * max(count, 1)
-        if end > size and count:
-            raise LpcmError(f"its field {name!r} lies outside its point_step of {size}")
-        free = all(end <= at or at + type.itemsize <= offset for type, at in kept.values())
-        if name and name not in kept and free and end <= size:
-            shape = (count,) if count > 1 else ()
-            kept[name] = np.dtype((order + TYPES[code], shape)), offset
-    formats = [type for type, _ in kept.values()]
-    offsets = [at for _, at in kept.values()]
-    return np.dtype({"names": list(kept), "formats": formats, "offsets": offsets, "itemsize": size})
 
 
 def scan_of(data: bytes, encoding: str) -> Scan | None:
@@ -190,6 +114,16 @@ def types_of(encoding: str) -> Any:
     return store
 
 
+def define(definitions: Mapping[str, str], encoding: str) -> None:
+    """Add to `types_of` some types, by name, that ROS does not come with."""
+    from rosbags.typesys import get_types_from_msg
+
+    store = types_of(encoding)
+    for type, definition in definitions.items():
+        if type not in store.types:
+            store.register(get_types_from_msg(definition, type))
+
+
 def header_of(stamp_ns: int, frame: str, encoding: str) -> Any:
     types = types_of(encoding).types
     seconds, nanoseconds = divmod(stamp_ns, 10**9)
@@ -221,7 +155,7 @@ def _built(scan: Scan, head: _Head | None, encoding: str) -> bytes:
         start = scan.header[: head.header_bytes]
     else:
         start = serialised(header_of(scan.stamp_ns or 0, frame_of(scan), encoding), HEADER, encoding)
-    wire = _WireWriter(start, encoding)
+    wire = WireWriter(start, encoding)
     fields: Mapping[str, Any] = points.dtype.fields or {}
     wire.numbers("III", height, width, len(fields))
     for name, (type, offset, *_) in fields.items():

@@ -13,6 +13,8 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from lpcm_core.contracts import Input, Survey
 from lpcm_core.errors import LpcmError
 from lpcm_core.kit.compression import ZSTD_MAGIC, Compression, expand_zstd
@@ -20,13 +22,16 @@ from lpcm_core.kit.findings import End, Finding
 from lpcm_core.kit.windows import Window
 from lpcm_core.scans import Scan, Track
 
-from . import journal
+from . import joined, journal
+from .claims import Claim
 from .clouds import message_of
+from .dialects import Dialect, dialect_of_track
 from .entries import Channel, Entry, Event, Flaw, Located, Message, Times
 from .exporting import exported
 from .packets import are_packets_common
-from .scanning import Cloud, Scanning, content_of, is_cloud, is_packed
-from .transforms import Poser, Transforms, tells_poses
+from .scanning import Scanning, content_of, is_cloud, is_packed
+from .told_poses import tells_poses
+from .transforms import Poser, Transforms
 from .walks import Depth
 
 
@@ -74,6 +79,14 @@ class Outline:
         return self.is_whole and bool(self.channels) and all(channel.type for channel in self.channels.values())
 
 
+def _in_world(scan: Scan, poser: Poser | None) -> np.ndarray | None:
+    """The pose of a scan's frame, after any that its message gives its points within that frame."""
+    if not poser:
+        return scan.pose
+    of_frame = poser(scan.stamp_ns or 0)
+    return of_frame if of_frame is None or scan.pose is None else of_frame @ scan.pose
+
+
 class Bag(ABC):
     id: str
     encoding: str  # of the messages in a new bag
@@ -89,8 +102,8 @@ class Bag(ABC):
         """The bag in its own order."""
 
     @abstractmethod
-    def point(self, found: Iterable[Cloud | Finding], opened: Opened, source: Input) -> Iterator[Finding]:
-        """The findings, with each cloud turned into its scan and the extents that hold it."""
+    def point(self, found: Iterable[Claim | Finding], opened: Opened, source: Input) -> Iterator[Finding]:
+        """The findings, with each claim turned into the extents of its message."""
 
     @abstractmethod
     def save(self, entries: Iterable[Entry], path: Path) -> None: ...
@@ -148,7 +161,7 @@ class Bag(ABC):
             scanning = Scanning(source, outline.channels, partial(self._placed, source=source))
             found = scanning.run(self._events(opened, Depth.MESSAGES))
             if source.scans_only:
-                yield from (each.scan if isinstance(each, Cloud) else each for each in found)
+                yield from (each for each in found if not isinstance(each, Claim))
             else:
                 yield from self.point(found, opened, source)
                 yield End()
@@ -174,15 +187,15 @@ class Bag(ABC):
             self._transforms = Transforms(entry for path in parts for entry in self._messages(path, tells_poses))
         return self._transforms.poser(frame, topic, source.poses)
 
-    def _placed(self, scan: Scan, channel: Channel, source: Input) -> Scan:
-        name = source.track_name(channel.topic)
+    def _placed(self, scan: Scan, topic: str, dialect: Dialect, source: Input) -> Scan:
+        name = source.track_name(topic)
         if name not in self._tracks:
             frame = scan.track.frame
-            poser = None if source.poses == "none" else self._poser(frame, channel.topic, source)
-            self._tracks[name] = Track(name, f"{self.id}:{channel.encoding}", frame=frame), poser
+            poser = None if source.poses == "none" else self._poser(frame, topic, source)
+            self._tracks[name] = Track(name, f"{self.id}:{dialect.name}", frame=frame), poser
         track, poser = self._tracks[name]
-        is_posed = poser and scan.stamp_ns is not None and scan.track.frame == track.frame
-        return replace(scan, track=track, pose=poser(scan.stamp_ns or 0) if poser and is_posed else None)
+        has_pose = source.poses != "none" and scan.track.frame == track.frame
+        return replace(scan, track=track, pose=_in_world(scan, poser) if has_pose else None)
 
     def digest(self, path: Path) -> bytes:
         digest = hashlib.sha256()
@@ -198,7 +211,8 @@ class Bag(ABC):
         return digest.digest()
 
     def rebuilt(self, scan: Scan) -> bytes:
-        return message_of(scan, scan.track.encoding)
+        dialect = dialect_of_track(scan.track)
+        return joined.filled_source(scan, dialect) if joined.is_joined(scan) else dialect.message_of(scan)
 
     def refill(self, path: Path, rows: Iterable[tuple[int, bytes | None]]) -> None:
         raise LpcmError(f"a file of the format {self.id} has no rows")

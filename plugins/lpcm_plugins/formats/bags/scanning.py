@@ -8,17 +8,19 @@ from dataclasses import dataclass, replace
 from lpcm_core.contracts import Input
 from lpcm_core.errors import LpcmError
 from lpcm_core.kit.compression import ZSTD_MAGIC, Compression, expand
-from lpcm_core.kit.findings import Finding, Topic
+from lpcm_core.kit.findings import Finding, Packets, Topic
 from lpcm_core.kit.schema import flatten
 from lpcm_core.scans import Scan
 
-from .clouds import CLOUD, row_padding_of, scan_of
+from .claims import Claim, Cloud
+from .dialects import Dialect, dialect_of
 from .entries import Channel, Event, Extra, Flaw, Located, Times
+from .gathering import Gathering
 from .packets import packets_of
 
 
 def is_cloud(channel: Channel) -> bool:
-    return channel.type == CLOUD and channel.encoding in ("ros1", "cdr")
+    return dialect_of(channel.type, channel.encoding) is not None
 
 
 def is_packed(channel: Channel, start: bytes) -> bool:
@@ -28,17 +30,6 @@ def is_packed(channel: Channel, start: bytes) -> bool:
 
 def content_of(channel: Channel, data: bytes) -> bytes:
     return expand(data, Compression.ZSTD) if is_packed(channel, data) else data
-
-
-@dataclass(frozen=True)
-class Cloud:
-    """A message that is a scan. `data` is its content, which is the scan's source bytes."""
-
-    message: Located
-    data: bytes
-    compression: Compression
-    scan: Scan
-    row_padding: int
 
 
 @dataclass
@@ -51,7 +42,9 @@ class _Tally:
 class Scanning:
     """`place` gives a scan its track and its pose."""
 
-    def __init__(self, source: Input, channels: Mapping[int, Channel], place: Callable[[Scan, Channel], Scan]) -> None:
+    def __init__(
+        self, source: Input, channels: Mapping[int, Channel], place: Callable[[Scan, str, Dialect], Scan]
+    ) -> None:
         self._source = source
         self._channels = dict(channels)
         self._place = place
@@ -60,28 +53,39 @@ class Scanning:
         self._odd_topics: set[str] = set()
         self._is_flawed = False
 
-    def run(self, events: Iterable[Event]) -> Iterator[Cloud | Finding]:
+    def run(self, events: Iterable[Event]) -> Iterator[Claim | Finding]:
+        """Each scan comes before the claims on it."""
+        gathering = Gathering(may_join=not self._source.reorder)  # or points would end up in other messages
         for event in events:
-            match event:
-                case Located():
-                    self._count(event)
-                    channel = self._channels.get(event.channel)
-                    if channel and is_cloud(channel) and (cloud := self._cloud(event, channel)):
-                        yield cloud
-                    elif channel and not self._source.scans_only and (packets := packets_of(event, channel)):
-                        yield packets
-                case Channel():
-                    if event.type or event.id not in self._channels:
-                        self._channels[event.id] = event
-                case Flaw():
-                    if not self._is_flawed:  # the first is the cause, and the others mostly follow from it
-                        self._source.warn(event.cause)
-                    self._is_flawed = True
-                case Extra() | Times():
-                    pass
-                case _:
-                    yield event
+            yield from gathering.add(self._found(event))
+        yield from gathering.finish()
         yield from self._topics()
+
+    def _found(self, event: Event) -> Cloud | Finding | None:
+        match event:
+            case Located():
+                self._count(event)
+                return self._in_message(event)
+            case Channel():
+                if event.type or event.id not in self._channels:
+                    self._channels[event.id] = event
+            case Flaw():
+                if not self._is_flawed:  # the first is the cause, and the others mostly follow from it
+                    self._source.warn(event.cause)
+                self._is_flawed = True
+            case Extra() | Times():
+                pass
+            case _:
+                return event
+        return None
+
+    def _in_message(self, message: Located) -> Cloud | Packets | None:
+        if not (channel := self._channels.get(message.channel)):
+            return None
+        dialect = dialect_of(channel.type, channel.encoding)
+        if dialect and (cloud := self._cloud(message, channel, dialect)):
+            return cloud
+        return None if self._source.scans_only else packets_of(message, channel)
 
     def _count(self, message: Located) -> None:
         tally = self._tallies.get(message.channel)
@@ -97,7 +101,7 @@ class Scanning:
             counts = (tally.count, tally.start_ns, tally.end_ns) if tally else (0, None, None)
             yield Topic(channel.topic, channel.type, channel.encoding, id, *counts)
 
-    def _cloud(self, message: Located, channel: Channel) -> Cloud | None:
+    def _cloud(self, message: Located, channel: Channel, dialect: Dialect) -> Cloud | None:
         self._cloud_counts[channel.topic] += 1
         number = self._cloud_counts[channel.topic]
         stored = message.read()
@@ -105,7 +109,7 @@ class Scanning:
             if len(stored) != message.size:
                 raise LpcmError("it is cut short")
             data = content_of(channel, stored)
-            if not (scan := scan_of(data, channel.encoding)):
+            if not (scan := dialect.scan_of(data)):
                 return None
             flatten(scan.points)  # refuses fields that the codec cannot take
         except LpcmError as fault:
@@ -113,8 +117,13 @@ class Scanning:
                 self._source.warn(f"message {number} on {channel.topic}, logged at {message.log_ns} ns: {fault}")
             self._odd_topics.add(channel.topic)
             return None
-        scan = self._place(replace(scan, name=f"{posixpath.basename(self._source.name)}#{number}"), channel)
-        if not scan.track.format.endswith(channel.encoding):  # joined files may mix them on one topic
+        frame = scan.track.frame
+        scan = self._place(
+            replace(scan, name=f"{posixpath.basename(self._source.name)}#{number}"), channel.topic, dialect
+        )
+        if scan.track.encoding != dialect.name:  # joined files may mix them on one topic
             return None
+        if self._source.reorder:
+            dialect.check_reorder(scan)
         compression = Compression.ZSTD if is_packed(channel, stored) else Compression.NONE
-        return Cloud(message, data, compression, scan, row_padding_of(scan, channel.encoding))
+        return Cloud(message, data, compression, scan, dialect.row_padding_of(scan), frame)

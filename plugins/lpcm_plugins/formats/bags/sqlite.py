@@ -14,15 +14,15 @@ from pathlib import Path
 from lpcm_core.contracts import DamagedRecording, Input
 from lpcm_core.errors import LpcmError, require
 from lpcm_core.kit import limits
-from lpcm_core.kit.findings import Boundary, Content, Extent, Finding, Packets, Row, ScanSource, Topic, crc_of
+from lpcm_core.kit.findings import Boundary, Content, Extent, Finding, Packets, Row, Topic
 from lpcm_core.kit.windows import Window
 from lpcm_core.scans import Scan
 
+from .claims import Claim, Stretch
 from .entries import Entry, Event, Extra, Flaw, Message
 from .mcap import Mcap
 from .packets import Batches
 from .recording import Bag, Opened
-from .scanning import Cloud
 from .sqlite_mending import whole_entries
 from .sqlite_pages import Pages, clipped
 from .sqlite_walk import MessageRow, walk_tables
@@ -57,26 +57,30 @@ def _can_refill(path: Path) -> bool:
         return False
 
 
-def _extents(cloud: Cloud, source: ScanSource) -> Iterator[Extent]:
-    row = cloud.message
+def _extents(claim: Claim, stretch: Stretch) -> Iterator[Extent]:
+    row = claim.message
     assert isinstance(row, MessageRow) and row.runs
-    data, start = memoryview(cloud.data), 0
-    for run in clipped(row.runs, row.offset, row.size):
-        end = start + run.size * run.count
-        if cloud.compression:
-            yield Extent(None, run.offset, 0, run.size, 0, run.count, run.gap)
-        else:
-            yield Extent(source, run.offset, start, run.size, crc_of([data[start:end]]), run.count, run.gap)
-        start = end
+    if claim.compression:
+        runs = clipped(row.runs, row.offset, row.size)
+        yield from (Extent(None, run.offset, 0, run.size, 0, run.count, run.gap) for run in runs)
+        return
+    done = 0
+    for run in clipped(row.runs, row.offset + stretch.at, stretch.size):
+        crc = claim.crc(stretch.at + done, run.size * run.count)
+        yield Extent(claim.source, run.offset, stretch.start + done, run.size, crc, run.count, run.gap)
+        done += run.size * run.count
 
 
-def _placed(cloud: Cloud) -> list[tuple[int, Finding]]:
-    """A cloud's row and its extents, each with the offset at which it is due."""
-    source = ScanSource.of(cloud.scan, cloud.row_padding)
-    extents = [(extent.offset, extent) for extent in _extents(cloud, source)]
-    if cloud.message.sequence not in range(limits.RECIPE_NUMBER) or not extents:
+def _placed(claim: Claim) -> list[tuple[int, Finding]]:
+    """A message's extents, each with the offset at which it is due; and its row, if that is a whole scan."""
+    extents: list[tuple[int, Finding]]
+    extents = [(extent.offset, extent) for stretch in claim.stretches for extent in _extents(claim, stretch)]
+    if not claim.is_whole_scan:
+        return extents
+    if claim.message.sequence not in range(limits.RECIPE_NUMBER) or not extents:
         return []
-    return [(min(offset for offset, _ in extents), Row(source, cloud.message.sequence, cloud.compression)), *extents]
+    row = Row(claim.source, claim.message.sequence, claim.compression)
+    return [(min(offset for offset, _ in extents), row), *extents]
 
 
 def _in_file_order(placed: list[tuple[int, Finding]], window: Window) -> Iterator[Finding]:
@@ -115,26 +119,25 @@ class Sqlite(Bag):
             return iter([Flaw(str(fault), hides_structure=True)])
         return walk_tables(pages)
 
-    def point(self, found: Iterable[Cloud | Finding], opened: Opened, source: Input) -> Iterator[Finding]:
+    def point(self, found: Iterable[Claim | Finding], opened: Opened, source: Input) -> Iterator[Finding]:
         outline = self.outline(source.path)
         changes_rows = source.lossy or outline.has_packed_clouds
         may_change = outline.is_sound and (not changes_rows or _can_refill(opened.path))
         if not may_change and (changes_rows or opened.compression):
             if outline.is_sound:
                 source.warn("SQLite finds it damaged, or could not write its clouds again")
-            yield from (each.scan if isinstance(each, Cloud) else each for each in found)
+            yield from (each for each in found if not isinstance(each, Claim))
             return
         if opened.compression or (changes_rows and opened.path != source.path):
             yield Content(opened.window, opened.compression)
         placed: list[tuple[int, Finding]] = []
         batches = Batches()
         for each in found:
-            if isinstance(each, Cloud):
-                yield each.scan
+            if isinstance(each, Claim):
                 placed += _placed(each)
             elif isinstance(each, Packets):
                 batches.add(each)
-            elif isinstance(each, Topic):
+            elif isinstance(each, Scan | Topic):
                 yield each
         placed += [(min(batch.runs[::2]), batch) for batch in batches.all]
         yield from _in_file_order(placed, opened.window)

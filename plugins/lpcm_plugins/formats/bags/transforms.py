@@ -5,31 +5,21 @@ or by a pose topic, through the fixed edges between the sensor and the body that
 """
 
 import logging
-import struct
 from array import array
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from lpcm_core.errors import OptionError
 from lpcm_core.kit.poses import Trajectory, pose_of
 
-from .clouds import types_of
 from .entries import Channel, Entry, Message
-
-TRANSFORMS = "tf2_msgs/msg/TFMessage"
-TRANSFORM_TYPES = (TRANSFORMS, "tf/msg/tfMessage")
-POSE_TYPES = ("nav_msgs/msg/Odometry", "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
+from .told_poses import ToldPose, is_rigid, poses_in, tells_poses, tells_transforms
 
 log = logging.getLogger("lpcm")
 type Poser = Callable[[int], np.ndarray | None]  # from a stamp to world-from-sensor
-
-
-def tells_poses(channel: Channel) -> bool:
-    return channel.type in TRANSFORM_TYPES + POSE_TYPES and channel.encoding in ("ros1", "cdr")
 
 
 @dataclass
@@ -42,13 +32,10 @@ class _Edge:
     stamps_ns: array = field(default_factory=lambda: array("q"))
     rows: array = field(default_factory=lambda: array("d"))  # a quaternion and a translation for each stamp
 
-    def add(self, header: Any, rotation: Any, translation: Any) -> None:
-        """A pose that is not finite, or whose quaternion is not of length 1, is passed over."""
-        quaternion = (rotation.x, rotation.y, rotation.z, rotation.w)
-        row = (*quaternion, translation.x, translation.y, translation.z)
-        if abs(sum(value * value for value in quaternion) - 1) < 0.01 and abs(sum(row)) < 1e100:
-            self.stamps_ns.append(header.stamp.sec * 10**9 + header.stamp.nanosec)
-            self.rows.extend(row)
+    def add(self, told: ToldPose) -> None:
+        if is_rigid(told.row):
+            self.stamps_ns.append(told.stamp_ns)
+            self.rows.extend(told.row)
 
     @cached_property
     def fixed(self) -> bool:
@@ -90,14 +77,13 @@ class Transforms:
 
     def _add(self, message: bytes, channel: Channel) -> None:
         """An edge keeps the parent that it first had."""
-        for stamped, rotation, translation in _stamped(message, channel):
-            parent = stamped.header.frame_id.lstrip("/")
-            child = getattr(stamped, "child_frame_id", "").lstrip("/")
-            edges, name = (self._tree, child) if channel.type in TRANSFORM_TYPES else (self._topics, channel.topic)
+        for told in poses_in(message, channel):
+            parent, child = told.parent.lstrip("/"), told.child.lstrip("/")
+            edges, name = (self._tree, child) if tells_transforms(channel) else (self._topics, channel.topic)
             if name not in edges:
                 edges[name] = _Edge(parent, child, channel.topic)
             if edges[name].parent == parent:
-                edges[name].add(stamped.header, rotation, translation)
+                edges[name].add(told)
 
     def _chain(self, frame: str, only_fixed: bool) -> list[_Edge]:
         """The edges from a frame towards the root. It ends even if they make a circle."""
@@ -138,20 +124,3 @@ class Transforms:
         elif found:
             log.warning("%s is stored without poses: no transform links its frame to %s", topic, ", ".join(found))
         return None
-
-
-def _stamped(data: bytes, channel: Channel) -> list[tuple[Any, Any, Any]]:
-    """Each pose of a message: what holds its header, its rotation and its translation. A broken message has none."""
-    from rosbags.serde import SerdeError
-
-    store = types_of(channel.encoding)
-    deserialise = store.deserialize_ros1 if channel.encoding == "ros1" else store.deserialize_cdr
-    type = TRANSFORMS if channel.type in TRANSFORM_TYPES else channel.type
-    try:
-        message = deserialise(data, type)
-    except SerdeError, AssertionError, ValueError, IndexError, struct.error:
-        return []
-    if type == TRANSFORMS:
-        return [(each, each.transform.rotation, each.transform.translation) for each in message.transforms]
-    pose = getattr(message.pose, "pose", message.pose)
-    return [(message, pose.orientation, pose.position)]
