@@ -22,6 +22,8 @@ def _built_in() -> list[Plugin]:
     return [
         _plugin("format", "bin", "bin:Bin", "KITTI, nuScenes and other bare records", suffixes=(".bin",)),
         _plugin("format", "npy", "npy:Npy", "NumPy arrays", suffixes=(".npy",)),
+        _plugin("format", "npz", "npz:Npz", "NumPy's zip files of arrays", suffixes=(".npz",)),
+        _plugin("format", "feather", "feather:Feather", "Feather tables, as of Argoverse 2", suffixes=(".feather",)),
         _plugin("format", "pcd", "pcd:Pcd", "PCD: ascii, binary, compressed", suffixes=(".pcd",)),
         _plugin("format", "ply", "ply:Ply", "PLY: ascii and binary", suffixes=(".ply",)),
         _plugin("format", "las", "las:Las", "LAS and LAZ, 1.2 to 1.4", suffixes=(".las", ".laz")),
@@ -56,7 +58,7 @@ def _built_in() -> list[Plugin]:
         _plugin("dataset", "kitti", "kitti:Kitti", "stamps, camera poses and oxts records"),
         _plugin("dataset", "semantickitti", "semantickitti:SemanticKitti", "labels"),
         _plugin("dataset", "nuscenes", "nuscenes:NuScenes", "the ending of its scans' names"),
-        _plugin("dataset", "argoverse", "argoverse:Argoverse", "poses"),
+        _plugin("dataset", "argoverse", "argoverse:Argoverse", "poses, of versions 1 and 2"),
         _plugin("layout", "beams", "beams.layout:Beams", "a spinning sensor's lasers and firings"),
         _plugin("layout", "ray-table", "ray_table.layout:RayTableLayout", "rays that are the same in every scan"),
         _plugin("layout", "sequence", "sequence.layout:Sequence", "any cloud, along its order"),

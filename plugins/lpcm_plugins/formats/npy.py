@@ -1,10 +1,13 @@
 """NumPy arrays: structured with x, y and z, or rows of floats."""
 
 import io
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
+from typing import IO
 
 import numpy as np
 
@@ -16,11 +19,44 @@ from lpcm_core.scans import Scan
 from .casting import in_metres
 from .plausibility import odd_extent, odd_sizes
 
+# `WIDEST_ROW`, `TABLES` and `MATRICES` also choose the cloud of an .npz file, which the specification fixes.
 WIDEST_ROW = 32  # wider rows are an image or a table of features
 FEWEST_ROWS = 1000  # of a folder's only array, for it to be a scan
 FEWEST_ROWS_TO_CHANGE = 100  # fewer may as well be a matrix, or a list of boxes
 TABLES = re.compile(r"(?<![a-z])(poses?|imu|gps|gnss|odom\w*|calib\w*|traj\w*)(?![a-z])")
 MATRICES = ((3, 3), (3, 4), (4, 4))
+
+
+@dataclass(frozen=True)
+class ArrayHead:
+    """What the start of an .npy file says."""
+
+    shape: tuple[int, ...]
+    is_fortran: bool
+    type: np.dtype
+    size: int  # of these bytes
+
+    @classmethod
+    def read(cls, file: IO[bytes]) -> ArrayHead | None:
+        """None for a file that is no array."""
+        try:
+            is_first_version = np.lib.format.read_magic(file) == (1, 0)
+            parse = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+            return cls(*parse(file), file.tell())
+        except ValueError, TypeError, SyntaxError:
+            return None
+
+    @classmethod
+    def parse(cls, data: bytes) -> ArrayHead | None:
+        return cls.read(io.BytesIO(data))
+
+    @property
+    def value_bytes(self) -> int:
+        return math.prod(self.shape) * self.type.itemsize
+
+    def array_in(self, data: bytes) -> np.ndarray:
+        values = np.frombuffer(data, self.type, math.prod(self.shape), self.size)
+        return values.reshape(self.shape[::-1]).T if self.is_fortran else values.reshape(self.shape)
 
 
 class Npy:
@@ -35,31 +71,52 @@ class Npy:
         if array.dtype.names:
             if not set(AXES) <= set(array.dtype.names):
                 raise NoScans(f"the points need fields x, y and z; found: {', '.join(array.dtype.names)}")
-        elif not _is_rows_of_points(array, source):
+        elif not is_rows_of_points(array.dtype, array.shape, source):
             raise NoScans(f"an array of {array.dtype} in the shape {array.shape} is not a scan")
-        elif source.lossy and (cause := _doubt(array, source.alone)):
-            raise NoScans(cause)
+        else:
+            check_sure(array, source)
         yield Scan(array, source.name, header=_header_of(array, source.path))
 
     def write(self, scan: Scan, path: Path, max_error: float) -> None:
-        if scan.header.startswith(np.lib.format.MAGIC_PREFIX) and _describes(scan.header, scan.points):
+        head = ArrayHead.parse(scan.header)
+        if head and (head.shape, head.is_fortran, head.type) == (scan.points.shape, True, scan.points.dtype):
             path.write_bytes(scan.header + opaque(scan.points).tobytes("F"))
             return
-        points = scan.points if scan.header else in_metres(scan)
-        offsets = {field.name: field.offset for field in flatten(points)[0].fields}
-        if points.dtype.names and list(offsets.values()) != sorted(offsets.values()):
-            points = points[sorted(offsets, key=offsets.__getitem__)]  # .npy lists fields by offset
         with path.open("wb") as file:
-            np.save(SimpleNamespace(write=file.write), points)  # given a real file, numpy misses a full disk
+            save(scan.points if scan.header else in_metres(scan), file)
 
 
-def _is_rows_of_points(array: np.ndarray, source: Input) -> bool:
+def save(points: np.ndarray, file: IO[bytes]) -> None:
+    """Write an array as an .npy file."""
+    if points.dtype.names:
+        offsets = {field.name: field.offset for field in flatten(points)[0].fields}
+        if list(offsets.values()) != sorted(offsets.values()):
+            points = points[sorted(offsets, key=offsets.__getitem__)]  # .npy lists fields by offset
+    np.save(SimpleNamespace(write=file.write), points)  # given a real file, numpy misses a full disk
+
+
+def is_table_name(name: str) -> bool:
+    """Whether a file or an array is called what poses, calibrations and the like are."""
+    return bool(TABLES.search(name.lower()))
+
+
+def may_be_rows(type: np.dtype, shape: tuple[int, ...]) -> bool:
+    return type.kind == "f" and len(shape) in (2, 3) and 3 <= shape[-1] <= WIDEST_ROW
+
+
+def is_rows_of_points(type: np.dtype, shape: tuple[int, ...], source: Input) -> bool:
     """A folder also has arrays of poses, calibrations and the like. One that the user named is taken at its word."""
-    if array.dtype.kind != "f" or array.ndim not in (2, 3) or not 3 <= array.shape[-1] <= WIDEST_ROW:
+    if not may_be_rows(type, shape):
         return False
-    is_table = (array.ndim == 3 and array.shape[1:] in MATRICES) or TABLES.search(source.path.stem.lower())
-    is_lone_and_short = len(source.siblings) == 1 and len(array) < FEWEST_ROWS
+    is_table = shape[1:] in MATRICES or is_table_name(source.path.stem)
+    is_lone_and_short = len(source.siblings) == 1 and shape[0] < FEWEST_ROWS
     return source.alone or not (is_table or is_lone_and_short)
+
+
+def check_sure(rows: np.ndarray, source: Input) -> None:
+    """Raise `NoScans` if rows of floats would be changed, and are not surely a cloud."""
+    if source.lossy and (cause := _doubt(rows, source.alone)):
+        raise NoScans(cause)
 
 
 def _doubt(array: np.ndarray, is_named: bool) -> str | None:
@@ -80,10 +137,3 @@ def _header_of(array: np.memmap, path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(array.offset)
     return b"" if array.dtype.names else b"rows"  # so that it is written as rows again, and not with named fields
-
-
-def _describes(header: bytes, points: np.ndarray) -> bool:
-    file = io.BytesIO(header)
-    is_first_version = np.lib.format.read_magic(file) == (1, 0)
-    parse = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-    return parse(file) == (points.shape, True, points.dtype)

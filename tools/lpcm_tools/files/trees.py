@@ -20,7 +20,8 @@ from lpcm_core.storage import filesystem, is_http, is_url, local, remote_errors,
 from .companions import companions_of
 from .staging import stays_inside
 
-SIDE_FILES = (".txt", ".json", ".tum", ".csv", ".yaml")  # that may hold poses or stamps, or list a bag's parts
+# They may hold poses or stamps, or list a bag's parts. Most Feather files are sweeps, too many to fetch at once.
+SIDE_FILES = (".txt", ".json", ".tum", ".csv", ".yaml", "_egovehicle.feather")
 
 
 def natural(name: str) -> list[list[str | int]]:
