@@ -10,13 +10,14 @@ from .arithmetic import Reader, inflate, require
 from .byte_coders import expand_zstd
 from .frames import CodedPart, Frame, decode_scan
 from .originals import originals
+from .packets import decode_packets
 from .planes import Layout
 from .registry import Plugin
 from .schemas import read_schema
 
 MAGIC = bytes.fromhex("894C50434D0D0A1A")
 SYNC = bytes.fromhex("A74C52E1")
-HEADER, TRACK, SCHEMA, PLUGIN, TEMPLATE, FRAME, CHUNK, POSE_TABLE, INDEX, FOOTER = range(1, 11)
+HEADER, TRACK, SCHEMA, PLUGIN, TEMPLATE, FRAME, CHUNK, POSE_TABLE, INDEX, FOOTER, PACKETS = range(1, 12)
 
 type Output = tuple[str, bytes]  # a file of conformance.md: its name and its content
 
@@ -42,7 +43,7 @@ def read_record(file: Reader) -> tuple[int, Reader]:
     require(size <= 2**36, "a record is too large")
     body = file.take(size)
     require(file.unsigned(4) == zlib.crc32(body), "a record's body checksum is wrong")
-    require(HEADER <= kind <= FOOTER or not flags & 1, f"the file needs records of the unknown type {kind}")
+    require(HEADER <= kind <= PACKETS or not flags & 1, f"the file needs records of the unknown type {kind}")
     return kind, Reader(body)
 
 
@@ -69,9 +70,9 @@ class Resources:
         return Track(name, scale)
 
     def get(self, identity: int, kind: int) -> Any:
-        require(identity in self.known, f"a frame names the unknown resource {identity}")
+        require(identity in self.known, f"a record names the unknown resource {identity}")
         found, resource = self.known[identity]
-        require(found == kind, f"resource {identity} is not of the kind that a frame names it as")
+        require(found == kind, f"resource {identity} is not of the kind that a record names it as")
         return resource
 
     def plugin(self, identity: int, kind: str) -> Any:
@@ -142,12 +143,15 @@ def check_pose(pose: tuple[float, ...]) -> None:
     require(abs(math.hypot(*pose[:4]) - 1) <= 1e-6, "a pose's quaternion is not of length 1")
 
 
-def read_chunk(body: Reader, attachments: dict[bytes, bytearray]) -> None:
-    """Chunk: add its pieces to the attachments."""
+def read_chunk(kind: int, body: Reader, resources: Resources, attachments: dict[bytes, bytearray]) -> None:
+    """Chunk, of either type: add its pieces to the attachments."""
     pieces = body.list_of(lambda: (body.blob(), body.count(), body.count()))
     total = sum(size for _, _, size in pieces)
     require(total <= 2**24, "a chunk's pieces are too large")
-    content = Reader(expand_zstd(body.blob(), total))
+    if kind == PACKETS:
+        content = Reader(decode_packets(body, resources.plugin(body.count(), "coder"), total))
+    else:
+        content = Reader(expand_zstd(body.blob(), total))
     require(content.left() == total, "a chunk does not hold exactly its pieces")
     for path, start, size in pieces:
         attachment = attachments.setdefault(path, bytearray())
@@ -172,8 +176,8 @@ def decode_file(data: bytes) -> Iterator[Output]:
             resources.add(kind, body)
         elif kind == FRAME:
             yield from scans.read_frame(body)
-        elif kind == CHUNK:
-            read_chunk(body, archive.attachments)
+        elif kind in (CHUNK, PACKETS):
+            read_chunk(kind, body, resources, archive.attachments)
     require(body.left() == 16 and not file.left(), "the footer is not the file's last 38 bytes")
     require(scans.gop_is_whole(), "the last GOP lacks a frame")
     for number, attachment in enumerate(archive.attachments.values()):

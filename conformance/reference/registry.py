@@ -28,7 +28,7 @@ PLUGINS: dict[tuple[str, str], Callable[[dict[str, Any], bytes], Any]] = {
 
 
 class Plugin:
-    """A plugin record. Its id, version and data matter only once a frame names it."""
+    """A plugin record. Its id, version and data matter only once a frame or a record of packets names it."""
 
     def __init__(self, reader: Reader) -> None:
         self.kind, self.id, self.version = reader.text(), reader.text(), reader.count()
@@ -40,7 +40,7 @@ class Plugin:
         self.code: Any = None
 
     def use(self, kind: str) -> Any:
-        require(self.kind == kind, f"a frame names the {self.kind} {self.id!r} as its {kind}")
+        require(self.kind == kind, f"a record names the {self.kind} {self.id!r} as its {kind}")
         require((kind, self.id) in PLUGINS, f"the file needs the {kind} {self.id!r}")
         require(self.version <= 1, f"the file needs version {self.version} of the {kind} {self.id!r}")
         self.code = self.code or PLUGINS[kind, self.id](self.parameters, self.data)

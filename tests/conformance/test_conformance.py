@@ -56,6 +56,14 @@ def test_the_reference_decoder_gives_the_bits_of_real_scans(data, tmp_path, pres
     assert [files(tmp_path)[f"0-{number}.points"] for number in range(2)] == [raw(scan.points) for scan in scans]
 
 
+def test_the_reference_decoder_gives_the_bytes_of_real_packets(data, lpcm, tmp_path):
+    capture = data / "packets" / "ouster-crc-pcap" / "crc_test.pcap"
+    lpcm("encode", capture.parent, "-o", "a.lpcm")
+    assert re.search(r"^ *\d+  packets, ", lpcm("dump", "a.lpcm"), re.MULTILINE)
+    subprocess.run([sys.executable, REFERENCE, "a.lpcm", tmp_path], check=True)
+    assert [path.read_bytes() for path in tmp_path.glob("*.original")] == [capture.read_bytes()]
+
+
 MUTANTS = [
     ("nlms", "0.625", "0.626", "ordinary-fast"),
     ("nlms", "896", "800", "ordinary-fast"),
@@ -79,6 +87,13 @@ MUTANTS = [
     ("container", "file.unsigned(4) == zlib.crc32(body)", "file.unsigned(4) >= 0", "body-checksum"),
     ("frames", "stream.unsigned(4) == zlib.crc32(content)", "stream.unsigned(4) >= 0", "hash"),
     ("registry", "self.version <= 1", "self.version <= 2", "plugin-version"),
+    ("packets", "+ stagger %", "- stagger %", "uncommon-packets-rows"),
+    ("packets", "reversed(description.checksums)", "description.checksums", "packets-checksums"),
+    ("packet_checksums", "s != 65535", "True", "packets-checksums"),
+    ("packet_descriptions", "bits >= 1", "bits >= 0", "packets-field-bits"),
+    ("packet_images", " + q // 2", "", "packets-fields"),
+    ("packet_images", "0.004", "0.002", "packets-neural"),
+    ("packet_sequences", "min(order, n)", "order", "packets-groups"),
 ]
 
 
