@@ -50,6 +50,11 @@ class Scan:
     header: bytes = b""
     trailer: bytes = b""
 
+    @property
+    def is_joined(self) -> bool:
+        """Whether it is several small messages of a recording. A scan of one message always has a header."""
+        return self.track.is_recorded and not self.header and bool(self.trailer)
+
     def xyz(self) -> np.ndarray:
         """The coordinates in metres, (N, 3) float64, in the sensor's frame."""
         points = self.points

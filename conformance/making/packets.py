@@ -102,8 +102,8 @@ def _all(count: int = COUNT, first: int = 0) -> Runs:
     return Runs.cut(SIZE, np.array([first * SIZE]), np.array([count * SIZE]))
 
 
-def _coded(groups: Sequence[Group], coder: str = "rans16") -> PacketChunk:
-    data = _packets().tobytes() + b"the other bytes"
+def _coded(groups: Sequence[Group], coder: str = "rans16", data: bytes = b"") -> PacketChunk:
+    data = data or _packets().tobytes() + b"the other bytes"
     job = ChunkJob(Piece("f", 0, len(data)), data, groups, [Rival(choose("coder", coder).instance, 0, 0)])
     with mock.patch.object(chunk, "beats_zstd", lambda *_: True):
         coded = job.encode()
@@ -127,6 +127,28 @@ def _with_cells(*fields: Field, **changes: Any) -> Description:
     return Description(SIZE, cells=replace(GRID, fields=fields, **changes))
 
 
+def _extremes() -> bytes:
+    """Most bytes are 0, 1, 128 or 255, so that 32-bit values are 0, tiny and negative."""
+    data = np.random.default_rng(1).choice([0, 0, 0, 0, 1, 5, 128, 255], (COUNT, SIZE)).astype(np.uint8)
+    fields = (
+        Field(0, 4, leads=True, step=7),
+        Field(4, 4, leads=True, echo=0, step=7),
+        Field(8, 4, True, is_ranked=True),
+        Field(0, 1, leads=True),
+        Field(0, 4, leads=True, echo=3, step=7),
+        Field(4, 4, leader=3, hint=2, falloff=(1 << 31) - 1),
+        Field(8, 4, leader=0, hint=1, falloff=1000, step=3),
+        Field(8, 4, echo=0, hint=2),
+    )
+    numbers = (Number(18, 8), Number(30, 1, base=0), Number(40, 8, True, order=2, base=1))
+    many_lasers = replace(GRID, fields=fields[:1], lasers=1100, is_transposed=True)
+    groups = [
+        Group(Description(SIZE, cells=replace(GRID, fields=fields), numbers=numbers), _all(30)),
+        Group(Description(SIZE, cells=many_lasers), _all(10, first=30)),
+    ]
+    return _file(_coded(groups, data=data.tobytes()))
+
+
 def uncommon_packets() -> Iterator[Stream]:
     scattered = Runs.cut(SIZE, SIZE * np.array([30, 3, 20]) + [0, 5, 0], SIZE * np.array([2, 6, 1]) + [9, 0, -9])
     two_groups = [Group(WHOLE, scattered), Group(Description(SIZE, numbers=NUMBERS), _all(1, first=39))]
@@ -144,6 +166,7 @@ def uncommon_packets() -> Iterator[Stream]:
         "groups": (_file(_coded(two_groups)), "two groups, ranges out of order, a lone packet"),
         "zstd": (_described(WHOLE, "zstd"), "another coder"),
     }
+    streams["extremes"] = _extremes(), "values that wrap, echoes with no leader, numbers over fields, many lasers"
     with random_networks():
         streams["neural"] = _described(WHOLE, "neural"), "neural"
     for name, (data, features) in streams.items():
@@ -217,6 +240,15 @@ def faulty_packets() -> Iterator[Stream]:
         "leader": _changed_field(3, leader=2),
         "ranked-echo": _changed_field(6, is_ranked=True),
         "falloff": _changed_field(4, hint=None),
+        "leading-follower": _changed_field(3, leads=True),
+        "ranked-step": _changed_field(5, step=2),
+        "falloff-echo": _changed_field(4, echo=0),
+        "far-hint": _changed_field(3, hint=-1),
+        "many-lasers": _changed_cells(lasers=1025),
+        "no-blocks": _changed_cells(blocks=0),
+        "empty-range": _placed([0, 0], [39, 0]),
+        "checksum-range": _claimed(replace(WHOLE, checks=(Check(Method.CRC, 9, 8, 0, 2),))),
+        "other-plugin": _file(sound, choose("layout", "sequence").stored),
         "number-outside": _claimed(replace(WHOLE, numbers=(*NUMBERS[:3], Number(SIZE - 1, 2)))),
         "sum-width": _claimed(replace(WHOLE, checks=(Check(Method.SUM, 0, 9, 0, 4),))),
         "checksum-outside": _claimed(replace(WHOLE, checks=(Check(Method.CRC, 0, 9, SIZE - 1, 2),))),

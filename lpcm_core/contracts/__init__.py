@@ -12,7 +12,7 @@ from .geometry import HOLE, Cloud, Grid, Placement, Rays
 from .layouts import Layout, LearnsFromScans, LeavesRest, PlaneSink, PlaneSource, narrow
 from .models import Described, HasModel, Restorable, Trainable
 from .predictors import Locator, Predictor, Reference
-from .recordings import DamagedRecording, MappedRecording, Recording, Survey
+from .recordings import DamagedRecording, JoinsMessages, MappedRecording, Recording, Survey
 
 __all__ = [
     "HOLE",
@@ -29,6 +29,7 @@ __all__ = [
     "HasExtras",
     "HasModel",
     "Input",
+    "JoinsMessages",
     "LabelledDataset",
     "Layout",
     "LearnsFromScans",

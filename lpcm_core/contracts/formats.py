@@ -30,6 +30,7 @@ class Input:
     parts: Sequence[Path] = ()  # the files of a split recording, itself included
     track_name: Callable[[str], str] = str  # gives a recording's topic a name that no other track has
     warn: Callable[[str], None] = _refuse  # takes the cause of a fault that reading can go on after
+    as_release_1: bool = False  # give only the scans that release 1.0 found, to compare them with its archive
 
     def whole(self) -> Iterator[Attachment]:
         """The file as an attachment. An empty file gives one empty piece."""

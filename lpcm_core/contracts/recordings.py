@@ -61,3 +61,11 @@ class MappedRecording(Recording, Protocol):
 
     def digest(self, path: Path) -> bytes:
         """A hash of the topics, times and bytes of the messages in their order, less the bytes of clouds."""
+
+
+@runtime_checkable
+class JoinsMessages(Protocol):
+    """Optional: a recording format that may make one scan of several small messages."""
+
+    def messages_of(self, scan: Scan) -> Iterator[Scan]:
+        """A scan for each message of a joined one, in order, with that message's stamp."""

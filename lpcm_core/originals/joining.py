@@ -1,5 +1,6 @@
 """Follows recipes: writes a file from its remainder and its scans. It mirrors `splitting`, and parses no format."""
 
+import functools
 import hashlib
 import io
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from .spans import Closed, Span
 
 DEEPEST_SPAN = 4  # a compressed message in a compressed chunk takes 2
 MOST_BLANK_BYTES = 1 << 31  # of one step; no message of a recording is longer
+MOST_STAND_INS = 16  # of scans whose messages take turns in a recording
 
 
 class Scans(Protocol):
@@ -51,6 +53,7 @@ class Joiner:
         self.resized = False
         self._scans = scans
         self._rebuild = rebuild
+        self._rebuild_once = functools.lru_cache(MOST_STAND_INS)(rebuild)
         self._exact = fidelity == Fidelity.EXACT
         self._lossy = fidelity == Fidelity.LOSSY
         self._compresses = compresses
@@ -132,7 +135,7 @@ class Joiner:
                 self._spans[-1].write(self._rebuild(scan), size)
                 self._scans.release(source.track, source.name)
                 return
-            scan = None  # it lies in pages, so a row brings it
+            scan = None if source in self._rows else self._stand_in(scan, source)  # a row brings one that lies in pages
         if source and scan:
             parts = source_range(_parts(scan, source), step.start, size)
         else:
@@ -142,6 +145,11 @@ class Joiner:
             self._write(part)
         if source:
             self._count_copied(source, size)
+
+    def _stand_in(self, scan: Scan, source: ScanSource) -> Scan | None:
+        """One whose source is what the format builds for a scan that has lost fields, if that has the listed size."""
+        built = self._rebuild_once(scan)
+        return Scan(np.empty(0, np.uint8), header=built) if len(built) == source.size else None
 
     def _scan(self, source: ScanSource) -> Scan | None:
         scan = self._scans.get(source.track, source.name)

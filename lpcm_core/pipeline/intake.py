@@ -84,7 +84,8 @@ class PendingScan:
         axes = [x, y, z]
         xyz, box = in_metres(axes, scale)
         hints = {column.field: column.view(points) for column in self.given.others if column.field}
-        return Columns(axes, others, Cloud(xyz, settings.max_error, axes[0].dtype, scale, hints, settings.reorder), box)
+        unordered = settings.reorder and not self.scan.is_joined  # or points would end up in other messages
+        return Columns(axes, others, Cloud(xyz, settings.max_error, axes[0].dtype, scale, hints, unordered), box)
 
     def _kept_columns(self) -> list[Column]:
         if self.schema is self.given:

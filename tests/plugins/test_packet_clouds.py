@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.lib.recfunctions import append_fields
 
 from cloud_messages import (
     LIVOX,
@@ -19,6 +20,7 @@ from cloud_messages import (
 from lpcm_core import Reader
 from lpcm_plugins.formats.bags import gathering
 from lpcm_plugins.formats.bags.clouds import CLOUD
+from lpcm_tools.maps.deskewing import deskewed
 from lpcm_tools.storing.contents import Contents
 from lpcm_tools.storing.wishes import Wishes
 from recordings import START_NS, noise_at, read_recording, write_recording
@@ -168,3 +170,28 @@ def test_real_turns_take_little_more_in_packets_than_whole(lpcm, data, name, pac
     for stem, count in (("whole", 10**9), ("packets", packet_points)):
         lpcm("encode", write_recording("bag", stem, packets_of(real, count, "ros1")), "-o", f"{stem}.lpcm", "--verify")
     assert Path("packets.lpcm").stat().st_size <= 1.2 * Path("whole.lpcm").stat().st_size
+
+
+def test_reordering_costs_joined_packets_nothing(lpcm):
+    path = recorded("bag")
+    lpcm("encode", path, "-o", "a.lpcm")
+    lpcm("encode", path, "-o", "b.lpcm", "--reorder")
+    lpcm("decode", "b.lpcm", "-o", "out")
+    assert ("out" / path).read_bytes() == path.read_bytes()
+    assert Path("b.lpcm").stat().st_size < 1.01 * Path("a.lpcm").stat().st_size
+
+
+@pytest.mark.parametrize("unit_s", [1, 1e-9])
+def test_deskewing_counts_each_points_time_from_its_own_message(lpcm, unit_s):
+    timed = []
+    for turn in turns():
+        point_s = 0.1 / len(turn)
+        timed.append(
+            append_fields(turn, "time", np.arange(len(turn)) % PACKET_POINTS * point_s / unit_s, "<f4", usemask=False)
+        )
+    scan, *_ = Contents(recorded("bag", packets_of(timed, PACKET_POINTS, "ros1")), Wishes()).scans()
+    moved = np.eye(4)
+    moved[0, 3] = 1
+    indices = np.arange(scan.points.size)
+    straight = deskewed(scan, scan.xyz(), indices, 0, [np.eye(4), moved], [scan.stamp_ns, scan.stamp_ns + 10**8])
+    assert scan.is_joined and np.allclose((straight - scan.xyz())[:, 0], indices / len(timed[0]), atol=0.01)

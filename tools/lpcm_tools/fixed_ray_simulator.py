@@ -1,4 +1,4 @@
-"""A sensor whose rays are the same in every scan, in the simulator's street: a 2D scanner, or solid state. Synthetic."""
+"""A sensor whose rays are the same in every scan: a 2D scanner, or solid state. All of its data is synthetic."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

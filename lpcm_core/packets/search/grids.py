@@ -24,7 +24,7 @@ BLOCK_PERIODS, MOST_BLOCKS_IN_A_PERIOD = 3, 8
 UNEXPLAINED_BITS = 8
 HEADER_BYTE_BITS = 1.5  # or every byte would rather have a table of its own
 MOST_HEADER_CELLS = 4
-MOST_GRIDS = 4  # for each stride
+MOST_GRIDS = 4  # for each stride; and as many whose blocks divide the best one's, which may be several
 
 
 def unlikeness(rows: np.ndarray) -> np.ndarray:
@@ -47,14 +47,15 @@ def find_grids(sample: Sample) -> list[Cells]:
     counts = byte_counts(packets)
 
     grids: list[Cells] = []
-    for stride in sorted(_cell_strides(by_lag[1 : LONGEST_CELL + 1]) | _cell_strides(_inequality(packets, busy))):
+    for stride in sorted({stride for near in _near_unlikeness(packets) for stride in _cell_strides(near)}):
         blocks = [
             block
             for block_stride in _block_strides(by_lag, stride)
             for block in _likely_blocks(counts, busy, stride, block_stride)
         ]
-        likeliest = sorted(blocks, key=lambda block: block.bits)[:MOST_GRIDS]
-        grids += filter(None, (_trimmed(counts, block.grid) for block in likeliest))
+        ranked = [block.grid for block in sorted(blocks, key=lambda block: block.bits)]
+        shorter = [grid for grid in ranked[MOST_GRIDS:] if not ranked[0].block_stride % grid.block_stride]
+        grids += filter(None, (_trimmed(counts, grid) for grid in ranked[:MOST_GRIDS] + shorter[:MOST_GRIDS]))
         grids.append(Cells(busy.start, 1, 0, len(busy) // stride, stride, len(busy) // stride))
     return grids
 
@@ -65,10 +66,19 @@ def phases_of(grid: Cells) -> Iterator[Cells]:
         yield replace(grid, start=grid.start - back)
 
 
-def _inequality(packets: np.ndarray, busy: range) -> np.ndarray:
-    """For each lag from 1, how often two bytes differ at all. It shows floats, whose bytes are of any size."""
-    rows = packets[:, busy.start : busy.stop]
-    return np.array([np.mean(rows[:, lag:] != rows[:, :-lag]) for lag in range(1, LONGEST_CELL + 1)])
+def _near_unlikeness(packets: np.ndarray) -> np.ndarray:
+    """Two measures, for each lag from 1: how much two bytes differ in size, and how often they differ at all.
+
+    The second shows floats, whose bytes are of any size. Padding is alike at every lag, so only bytes that vary count.
+    """
+    sizes = np.log2(packets + np.float32(1))
+    varying = np.flatnonzero((packets != packets[0]).any(axis=0))
+    varying = varying[varying >= LONGEST_CELL]
+    measures = np.zeros((2, LONGEST_CELL))
+    for lag in range(1, LONGEST_CELL + 1) if len(varying) else ():
+        changes = sizes[:, varying] - sizes[:, varying - lag]
+        measures[:, lag - 1] = np.mean(changes**2), np.mean(changes != 0)
+    return measures
 
 
 def _cell_strides(near: np.ndarray) -> set[int]:
@@ -107,7 +117,7 @@ class _Block(NamedTuple):
 
 
 def _likely_blocks(counts: np.ndarray, busy: range, stride: int, period: int) -> Iterator[_Block]:
-    """With the likeliest number of cells, and with the likeliest round one."""
+    """With the likeliest number of cells, and with the largest round one."""
     padded = np.pad(counts[busy.start : busy.stop], ((busy.start % period, -busy.stop % period), (0, 0)))
     folded = padded.reshape(-1, period, 256).sum(axis=0, dtype=np.int32)
     header_bits = entropy_bits(folded) + HEADER_BYTE_BITS * folded.sum(axis=1)
@@ -129,14 +139,14 @@ def _likely_blocks(counts: np.ndarray, busy: range, stride: int, period: int) ->
             Cells(start, (len(counts) - start - length) // period + 1, period, count, stride, count), bits.min()
         )
 
-    fewest = max(-(-(period - LONGEST_BLOCK_HEADER) // stride), FEWEST_CELLS)
+    fewest = max((period - min(LONGEST_BLOCK_HEADER, period // 4)) // stride, FEWEST_CELLS)
     cell_counts = range(period // stride, fewest - 1, -1)
     tried = [count for index, count in enumerate(cell_counts) if index < MOST_HEADER_CELLS or not count % ROUND_COUNT]
     blocks = sorted(
         (block for count in tried if (block := block_of(count)).grid.blocks > 0), key=lambda block: block.bits
     )
-    yield from blocks[:1]
-    yield from [block for block in blocks[1:] if not block.grid.count % ROUND_COUNT][:1]
+    largest_round = max((count for count in tried if not count % ROUND_COUNT), default=0)
+    yield from (block for block in blocks if block is blocks[0] or block.grid.count == largest_round)
 
 
 def _block_gains(counts: np.ndarray, grid: Cells) -> np.ndarray:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lpcm_core.contracts import Poses
+from lpcm_core.contracts import JoinsMessages, Poses
 from lpcm_core.errors import LpcmError
 from lpcm_core.kit.schema import flatten
 from lpcm_core.scans import Scan
+
+from ..files.outputs import source_format
 
 TIME_FIELDS = ("t", "time", "timestamp", "time_stamp", "offset_time", "time_offset", "gps_time")
 UNITS_S = np.array([1, 1e-3, 1e-6, 1e-9])
@@ -20,7 +22,8 @@ def deskewed(
     from scipy.spatial.transform import Rotation  # slow to import
 
     step, period_s = _step_to_neighbour(number, poses, stamps)
-    shares = (_seconds(scan, indices, abs(period_s)) / period_s)[:, None]
+    seconds = _joined_seconds if scan.is_joined else _seconds
+    shares = (seconds(scan, indices, abs(period_s)) / period_s)[:, None]
     turns = Rotation.from_rotvec(shares * Rotation.from_matrix(step[:3, :3]).as_rotvec())
     return turns.apply(xyz[indices]) + shares * step[:3, 3]
 
@@ -35,6 +38,24 @@ def _step_to_neighbour(number: int, poses: Poses, stamps: Sequence[int | None]) 
         if other_pose is not None and other_stamp is not None and other_stamp != stamp:
             return np.linalg.inv(pose) @ other_pose, (other_stamp - stamp) / 1e9
     raise LpcmError(f"--deskew needs the pose and the stamp of scan {number} and of one next to it")
+
+
+def _joined_seconds(scan: Scan, indices: np.ndarray, period_s: float) -> np.ndarray:
+    """Each message of a joined scan has its own stamp, and its points' times may count from that."""
+    format = source_format(scan.track)
+    messages = list(format.messages_of(scan)) if isinstance(format, JoinsMessages) else [scan]
+    starts_s = [((message.stamp_ns or 0) - (scan.stamp_ns or 0)) / 1e9 for message in messages]
+    if not starts_s[-1] > 0:  # they share one stamp
+        return _seconds(scan, indices, period_s)
+    gap_s = starts_s[-1] / (len(messages) - 1)
+    bounds = np.cumsum([0, *(message.points.size for message in messages)])
+    by_message = np.split(indices, np.searchsorted(indices, bounds[1:-1]))
+    return np.concatenate(
+        [
+            start_s + _seconds(message, own - first, gap_s)
+            for message, start_s, own, first in zip(messages, starts_s, by_message, bounds)
+        ]
+    )
 
 
 def _seconds(scan: Scan, indices: np.ndarray, period_s: float) -> np.ndarray:

@@ -115,6 +115,7 @@ class Contents:
             self._placing.topic,
             lossy=bool(self._losses),
             warn=self.notices.warn,
+            as_release_1=self._wishes.as_release_1,
         )
 
     def _finish(self, name: str) -> None:

@@ -77,7 +77,7 @@ def topics_without_clouds(format: MappedRecording, source: Input) -> tuple[Topic
     names = [f"{topic.name} ({topic.type})" for topic in topics]
     if len(names) > LISTED_TOPICS:
         names[LISTED_TOPICS:] = [f"and {len(names) - LISTED_TOPICS} more"]
-    source.warn(f"it has no PointCloud2 topic; its topics: {', '.join(names)}" if names else "it has no topics")
+    source.warn(f"it has no cloud topic; its topics: {', '.join(names)}" if names else "it has no topics")
     return topics
 
 

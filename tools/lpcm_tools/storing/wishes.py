@@ -14,6 +14,7 @@ class Wishes:
     attach: tuple[str, ...] = ()  # patterns of paths that are never read as scans
     exclude: tuple[str, ...] = ()  # patterns of paths that are no part of the input
     strict: bool = False  # stop at a file that would be kept as it is, or only in part as scans
+    as_release_1: bool = False  # see `Input`
 
     @property
     def tracks(self) -> tuple[str, ...] | None:

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 
 from lpcm_core.errors import LpcmError
 from lpcm_core.originals.catalogue import Fidelity, Form, Original, is_recovered, read_catalogue
+from lpcm_core.originals.recipes import piece_number
 from lpcm_core.reader import Reader
 
 from ..files.datasets import Datasets
@@ -47,6 +48,7 @@ class Against:
         self._wishes = replace(wishes, poses=NO_POSES)
         self._losses = losses
         self._formats = Formats(wishes.attach)
+        self._exact: set[str] = set()
         self._is_recovered = is_recovered(reader.archive)
         self._entries = {each.path: replace(each, details=b"", patch=b"") for each in read_catalogue(reader.archive)}
 
@@ -121,6 +123,7 @@ class Against:
         digest = file_sha256(path)
         if restored and restored.sha256 == digest:
             comparison.exact += 1
+            self._exact.add(name)
         elif entry and entry.sha256 != digest:
             raise LpcmError(f"{shown} differs from the file that was stored")
         elif entry and (self._is_recovered or entry.fidelity == Fidelity.EXACT):
@@ -141,8 +144,12 @@ class Against:
         return field is not None and (self._losses.drops([field]) or self._wishes.reorder)
 
     def _compare_scans(self, comparison: Comparison) -> None:
-        contents = Contents(self._tree, self._wishes, self._losses, quiet=True)
-        compared = compare_scans(contents.scans(), self._reader, self._losses.fields)
+        """Release 1.0 knew fewer clouds. The others are in files or messages that have already been found equal."""
+        has_pieces = any(piece_number(path) is not None for path in self._reader.attachments)
+        as_release_1 = self._wishes.keeps_all and not self._entries and not has_pieces
+        contents = Contents(self._tree, replace(self._wishes, as_release_1=as_release_1), self._losses, quiet=True)
+        scans = (scan for scan in contents.scans() if not (as_release_1 and scan.name in self._exact))
+        compared = compare_scans(scans, self._reader, self._losses.fields)
         recordings = {name.partition("#")[0] for name in compared}
         files = compared | recordings | set(map(Datasets().label_name, compared))
         for name in comparison.rewritten:

@@ -44,7 +44,7 @@ def _dialect(scan: Scan) -> Dialect | None:
 def _as_published(scan: Scan) -> Iterable[Scan]:
     """A scan for each message. Joined ones are parted again, since their points' times may count from their stamps."""
     dialect = _dialect(scan)
-    return joined.parted(scan, dialect) if dialect and joined.is_joined(scan) else [scan]
+    return joined.parted(scan, dialect) if dialect and scan.is_joined else [scan]
 
 
 def _cloud(scan: Scan, encoding: str) -> tuple[str, bytes]:

@@ -20,11 +20,6 @@ SIZE = np.dtype("<u4")
 COLUMNS = 3  # of the table: the bytes of each header, the number of points, and the bytes of each trailer
 
 
-def is_joined(scan: Scan) -> bool:
-    """A scan of one message always has a header."""
-    return not scan.header and bool(scan.trailer)
-
-
 def join(scans: Sequence[Scan]) -> tuple[Scan, list[list[Stretch]]]:
     """The scan of some that have one type of point, and where its source has the bytes of each.
 

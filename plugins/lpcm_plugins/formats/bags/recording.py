@@ -24,7 +24,7 @@ from lpcm_core.scans import Scan, Track
 
 from . import joined, journal
 from .claims import Claim
-from .clouds import message_of
+from .clouds import CLOUD, message_of
 from .dialects import Dialect, dialect_of_track
 from .entries import Channel, Entry, Event, Flaw, Located, Message, Times
 from .exporting import exported
@@ -205,14 +205,17 @@ class Bag(ABC):
                 channels[entry.id] = entry
                 continue
             channel = channels[entry.channel]
-            data = b"" if is_cloud(channel) else entry.data
+            data = b"" if is_cloud(channel) and channel.type == CLOUD else entry.data  # only those were in journals
             digest.update(repr((channel.topic, entry.log_ns, len(data))).encode())
             digest.update(data)
         return digest.digest()
 
     def rebuilt(self, scan: Scan) -> bytes:
         dialect = dialect_of_track(scan.track)
-        return joined.filled_source(scan, dialect) if joined.is_joined(scan) else dialect.message_of(scan)
+        return joined.filled_source(scan, dialect) if scan.is_joined else dialect.message_of(scan)
+
+    def messages_of(self, scan: Scan) -> Iterator[Scan]:
+        return joined.parted(scan, dialect_of_track(scan.track))
 
     def refill(self, path: Path, rows: Iterable[tuple[int, bytes | None]]) -> None:
         raise LpcmError(f"a file of the format {self.id} has no rows")

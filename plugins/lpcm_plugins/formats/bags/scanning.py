@@ -13,6 +13,7 @@ from lpcm_core.kit.schema import flatten
 from lpcm_core.scans import Scan
 
 from .claims import Claim, Cloud
+from .clouds import CLOUD
 from .dialects import Dialect, dialect_of
 from .entries import Channel, Event, Extra, Flaw, Located, Times
 from .gathering import Gathering
@@ -55,7 +56,7 @@ class Scanning:
 
     def run(self, events: Iterable[Event]) -> Iterator[Claim | Finding]:
         """Each scan comes before the claims on it."""
-        gathering = Gathering(may_join=not self._source.reorder)  # or points would end up in other messages
+        gathering = Gathering(may_join=not self._source.as_release_1)
         for event in events:
             yield from gathering.add(self._found(event))
         yield from gathering.finish()
@@ -83,7 +84,8 @@ class Scanning:
         if not (channel := self._channels.get(message.channel)):
             return None
         dialect = dialect_of(channel.type, channel.encoding)
-        if dialect and (cloud := self._cloud(message, channel, dialect)):
+        is_wanted = channel.type == CLOUD or not self._source.as_release_1
+        if dialect and is_wanted and (cloud := self._cloud(message, channel, dialect)):
             return cloud
         return None if self._source.scans_only else packets_of(message, channel)
 
