@@ -52,7 +52,7 @@ class Images:
         return self.streams.plane(role, Picture(mask, role, guides, earlier, grid), narrow=True)
 
     def marks(self) -> Array:
-        return self.streams.plane(MASK, Flags(self.all), narrow=True) != 0
+        return self.streams.plane(MASK, Flags(self.all)) != 0
 
     def read_kinds(self, field: Field, leader: Image | None, echo: Image | None) -> Kinds:
         """Step 2."""

@@ -8,11 +8,13 @@ from . import byte_coders, predictors, rans, rans16, sequence
 from .arithmetic import Reader, inflate, refusing, require
 from .beams import Beams
 from .neural import Neural
+from .ray_table import RayTable
 
 # Each makes a layout, a coder or a predictor from the plugin's parameters and data. All are at version 1.
 PLUGINS: dict[tuple[str, str], Callable[[dict[str, Any], bytes], Any]] = {
     ("layout", "sequence"): lambda parameters, data: sequence.decode,
     ("layout", "beams"): lambda parameters, data: Beams(data).decode,
+    ("layout", "ray-table"): lambda parameters, data: RayTable(data).decode,
     ("coder", "rans"): lambda parameters, data: rans.decode,
     ("coder", "rans16"): lambda parameters, data: rans16.decode,
     ("coder", "ppmd"): lambda parameters, data: byte_coders.ByteCoder(byte_coders.Ppmd(parameters).expand).decode,

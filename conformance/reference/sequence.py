@@ -78,20 +78,26 @@ def read_axes(part: Part, mask: Array, x: Array) -> list[Array]:
     return [x, y, part.image(DEPARTURE, mask, earlier=[x, y], narrow=True)]
 
 
+def cut_into_rows(points: int, period: int, runs: int) -> tuple[Array, Array]:
+    """The flat cell of each of so many points, and the flags of a grid in which those are set."""
+    rows = period * runs
+    require(1 <= rows <= 1024, "a grid must have from 1 to 1,024 rows")
+    columns = -(-points // rows)
+    run, within = np.divmod(np.arange(points), period * columns)
+    cells = (run * period + within % period) * columns + within // period
+    occupied = np.zeros((1, rows, columns), bool)
+    occupied.flat[cells] = True
+    return cells, occupied
+
+
 def decode(part: Part) -> Layout:
     grid = part.stream(GRID)
     directions, period, runs, no_return_fill = grid.count(1), grid.count(), grid.count(), grid.count(2)
     origins = [grid.integer() for _ in range(3)]
     lattices = [read_lattice(grid) for _ in range(3)]
     stiffness = grid.count(63) if directions else 0
-    rows = period * runs
-    require(1 <= rows <= 1024, "a grid must have from 1 to 1,024 rows")
-    columns = -(-part.points // rows)
 
-    run, within = np.divmod(np.arange(part.points), period * columns)
-    cells = (run * period + within % period) * columns + within // period
-    occupied = np.zeros((1, rows, columns), bool)
-    occupied.flat[cells] = True
+    cells, occupied = cut_into_rows(part.points, period, runs)
     mask = part.mask(MASK, occupied.shape) & occupied if no_return_fill else occupied
     step = lattices[0].multiplier / lattices[0].divisor
 
@@ -101,4 +107,5 @@ def decode(part: Part) -> Layout:
         [lattice.at(plane.flat[cells] + float(origin)) for lattice, plane, origin in zip(lattices, planes, origins)]
     )
     xyz[:, ~mask.flat[cells]] = np.nan if no_return_fill == 2 else 0.0
-    return Layout(occupied, mask, cells, ranges, step, xyz, np.zeros(rows, np.int64), np.zeros_like(ranges), None)
+    staggers = np.zeros(period * runs, np.int64)
+    return Layout(occupied, mask, cells, ranges, step, xyz, staggers, np.zeros_like(ranges), None)
