@@ -48,16 +48,16 @@ for number in range(10**9):
 """
 
 
-def run(label: str, *arguments: object) -> None:
+def run(label: str, *arguments: object) -> float:
+    """Returns its seconds."""
     start = time.perf_counter()
     process = subprocess.Popen(
         [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     _, status, usage = os.wait4(process.pid, 0)
-    print(
-        f"{label}: {time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 1000:.0f} MB" + ", FAILED" * bool(status),
-        flush=True,
-    )
+    seconds = time.perf_counter() - start
+    print(f"{label}: {seconds:.2f} s, {usage.ru_maxrss / 1000:.0f} MB" + ", FAILED" * bool(status), flush=True)
+    return seconds
 
 
 def long_drive(count: int, sensor: SimulatedSensor = SENSOR) -> Iterator[Scan]:

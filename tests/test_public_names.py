@@ -76,6 +76,8 @@ MEMBERS = {
     "lpcm_core.contracts:Restorable": "restore",
     "lpcm_core.contracts:Described": "describe",
     "lpcm_core.contracts:Trainable": "with_weights",
+    "lpcm_core.contracts:LearnsFromScans": "learn",
+    "lpcm_core.contracts:JoinsMessages": "messages_of",
     "lpcm_core.contracts:LeavesRest": "rest",
     "lpcm_core.contracts:Locator": "locate",
     "lpcm_core.contracts:ShedsFields": "without_fields",

@@ -32,6 +32,7 @@ SIZES = {
     "ouster64-keyframes": {"fast": 8.14, "best": 7.83},
     "nuscenes": {"fast": 52.75, "best": 52.75},
     "argoverse": {"fast": 47.1, "best": 46.7},
+    "e1": {"fast": 14.7, "best": 14.7},
     "livox": {"fast": 10.88, "best": 10.88},
 }
 

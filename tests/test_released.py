@@ -3,11 +3,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from lpcm_core import Reader, Writer
 from lpcm_tools.files.inputs import read_scans
 from recordings import messages, read_recording, write_recording
-from samples import raw, save
+from samples import cloud, raw, save
 from scan_files import SCAN_FILES
 
 SOURCES = Path(__file__).parent / "released" / "1.0.0-sources.lpcm"
@@ -25,6 +27,19 @@ def test_a_recording_of_release_1_0_has_all_its_messages(lpcm, kind):
     original.unlink()
     write_recording(kind, original.with_suffix(""), [*written[:-1], written[-1]._replace(data=b"other")])
     assert "differs" in lpcm("verify", SOURCES, "--against", original.parent, status=1)
+
+
+def test_a_cloud_that_release_1_0_kept_as_an_attachment_passes_verify(lpcm):
+    """The archive is made here as that release did: a journal, an attachment and no catalogue."""
+    path = write_recording("bag", "in/bag/drive", messages("bag", range(2), 60))
+    np.savez("in/scan.npz", points=cloud(200))
+    with Reader(SOURCES) as old, Writer("a.lpcm") as writer:
+        for track in (track for track in old.tracks if track.name.startswith("bag:")):
+            for scan in old.of_track(track.name):
+                writer.write_scan(scan)
+        writer.attach("bag/drive.bag\0bag", old.attachment("bag/drive.bag\0bag"))
+        writer.attach("scan.npz", Path("in/scan.npz").read_bytes())
+    assert "ok" in lpcm("verify", "a.lpcm", "--against", path.parents[1])
 
 
 def test_the_scan_files_of_release_1_0_have_all_their_points(lpcm):

@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import feather
 from rosbags import rosbag2
 
 from lpcm_core.kit.compression import Compression
@@ -58,6 +60,13 @@ def _scan_files(folder: Path) -> None:
     (folder / "velodyne/notes").symlink_to("../notes.txt")
 
 
+def _tables(folder: Path) -> None:
+    points = line(200)
+    columns = {name: points[name].copy() for name in "xyz"}
+    np.savez(folder / "arrays.npz", points=points, pose=np.eye(4))
+    feather.write_feather(pa.table(columns), folder / "table.feather", "uncompressed")
+
+
 def _bags(compressed: bool) -> Callable[[Path], None]:
     def fill(folder: Path) -> None:
         ros1, mcap = Ros1(), Mcap()
@@ -83,6 +92,7 @@ def _database(mode: str) -> Callable[[Path], None]:
 def ordinary_originals() -> Iterator[Stream]:
     streams = {
         "scan-files": (stored(_scan_files), "copied, columns, spelled, patches, links"),
+        "tables": (stored(_tables), "npz, feather"),
         "bags": (stored(_bags(compressed=False)), "pieces"),
         "compressed-bags": (stored(_bags(compressed=True)), "pieces, spans, fix-ups"),
         "bounded-bags": (stored(_bags(compressed=False), 0.2), "pieces, fix-ups, lossy"),

@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from lpcm_core.contracts import Role
+from lpcm_core.contracts import Cloud, Role
 from lpcm_core.kit.lattice import Lattice
+from lpcm_core.kit.schema import flatten
 from lpcm_core.kit.wire import Packer
+from lpcm_core.pipeline.sensor import Sensor, Stage
+from lpcm_core.registry import choose
+from lpcm_plugins.layouts.ray_table.learning import learn_table
 from lpcm_plugins.layouts.ray_table.table import RayTable
 from lpcm_tools.fixed_ray_simulator import FixedRays, simulate_fixed_rays
 
@@ -31,6 +35,20 @@ def ordinary_ray_table() -> Iterator[Stream]:
 def uncommon_ray_table() -> Iterator[Stream]:
     bounded = written(_scans(replace(PLANAR, no_return="nan"), 8), max_error=0.005)
     yield Stream("ray-table-bounded", bounded, "ray-table, a lattice with an offset, NaN", PAGE)
+    yield Stream("ray-table-rounded", _rounded(), "ray-table, rounded vectors, runs, missing rays with a fill", PAGE)
+
+
+def _rounded() -> bytes:
+    """The vectors have more bits than float32, and some points lie off their rays."""
+    scans = _scans(PLANAR)
+    first, second = (Cloud(points.T.astype(float), 0, points.dtype, (1, 1, 1)) for points in scans[:2])
+    table = learn_table([first, second])
+    finer = table.steps * (1 << 30 - table.bits) + 13
+    table = replace(table, steps=finer, bits=30, rounds_vectors=True, period=2, runs=3)
+    layout = choose("layout", "ray-table")
+    stages = Stage(layout.having(layout.instance.restore(1, table.pack()))), Stage(choose("layout", "sequence"))
+    scans[2][5:9] = scans[2][5:9, ::-1]
+    return written(scans[2:3], sensor=Sensor(flatten(scans[2])[0], stages))
 
 
 def faulty_ray_table() -> Iterator[Stream]:

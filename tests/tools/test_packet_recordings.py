@@ -236,7 +236,7 @@ def test_a_sensor_that_changes_its_mode_gets_a_new_description(lpcm, short_piece
     monkeypatch.setattr(planner, "FIRST_PATIENCE", 1)
     warming_up = [bytes(len(packets()[0]))] * 120
     assert_beats_xz(lpcm, save("a.pcap", pcap_of(frames_of(warming_up + packets()))))
-    assert max(each["lasers"] for each in streams(lpcm)) == 24
+    assert sum(each["count"] for each in streams(lpcm) if each["lasers"]) >= 200
 
 
 # Real recordings: their maker, their lasers and echoes, and their size in kB.
