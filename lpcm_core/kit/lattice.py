@@ -148,7 +148,8 @@ def _likely_divisors(sample: np.ndarray) -> list[float]:
     """Those that turn nearly all of some finite values into whole numbers, to within their rounding."""
     if not len(sample) or (largest := float(np.abs(sample).max())) > MOST_STEPS:
         return []
-    spacing = np.spacing(np.abs(sample)).astype(np.float64)
+    with np.errstate(over="ignore"):  # the largest float16 has no neighbour above
+        spacing = np.spacing(np.abs(sample)).astype(np.float64)
     is_coarse = _DIVISORS * median(spacing) <= 1 / LEAST_SPACINGS
     divisors = _DIVISORS[is_coarse & (_DIVISORS * largest < MOST_STEPS)]
     whole_counts = np.empty(len(divisors), np.int64)

@@ -119,6 +119,12 @@ def test_points_without_coordinates_are_refused_with_their_fields():
         lpcm.compress(np.zeros(3, [("range", "f4"), ("bearing", "f4")]))
 
 
+def test_the_largest_half_float_gives_no_warning():
+    points = cloud(300, [*cloud().dtype.descr[:3], ("intensity", "<f2")])
+    points["intensity"][7] = np.finfo(np.float16).max
+    assert_exact(points)
+
+
 def test_a_tiny_point_never_moves_onto_the_origin():
     assert_within(retyped(np.array([(1e-5, 0, 0, 0)] * 40, cloud().dtype)), 0.01)
 
