@@ -9,8 +9,8 @@ import zstandard
 
 from ..errors import DamagedError, require
 from ..kit import limits
-from . import records
-from .framing import NO_ROOT, Record, seal, split_at_heads
+from ..kit.wire import Packer
+from .framing import Record, seal, split_at_heads
 from .records import Type
 from .resources import Resource, name_bytes, name_text
 
@@ -85,7 +85,11 @@ class PacketChunk:
         return len(self.compressed) + sum(map(len, self.groups))
 
     def record(self) -> bytes:
-        return seal(Type.PACKETS, records.Packets.build(vars(self) | {"pieces": _listed(self.pieces)}, **NO_ROOT))
+        body = _listed(self.pieces).count(self.coder).count(self.plain_size).blob(self.compressed)
+        body.count(len(self.groups))
+        for streams in self.groups:
+            body.blob(streams)
+        return seal(Type.PACKETS, bytes(body))
 
     @classmethod
     def parse(cls, record: Record) -> PacketChunk:
@@ -95,13 +99,16 @@ class PacketChunk:
         return cls(_pieces_of(found), found.coder, found.plain_size, found.compressed, list(found.groups))
 
 
-def _listed(pieces: Sequence[Piece]) -> list[dict[str, Any]]:
-    return [vars(piece) | {"path": name_bytes(piece.path)} for piece in pieces]
+def _listed(pieces: Sequence[Piece]) -> Packer:
+    """A chunk is not built by construct, whose reference cycles would keep its megabytes until a rare full collection."""
+    packer = Packer().count(len(pieces))
+    for piece in pieces:
+        packer.blob(name_bytes(piece.path)).count(piece.start).count(piece.size)
+    return packer
 
 
 def chunk_record(pieces: Sequence[Piece], data: bytes) -> bytes:
-    fields = {"pieces": _listed(pieces), "compressed": compressed(data)}
-    return seal(Type.CHUNK, records.Chunk.build(fields, **NO_ROOT))
+    return seal(Type.CHUNK, bytes(_listed(pieces).blob(compressed(data))))
 
 
 def compressed(data: bytes) -> bytes:
