@@ -100,7 +100,7 @@ class PacketChunk:
 
 
 def _listed(pieces: Sequence[Piece]) -> Packer:
-    """A chunk is not built by construct, whose reference cycles would keep its megabytes until a rare full collection."""
+    """Not by construct, whose reference cycles would keep the megabytes of each chunk until a rare collection."""
     packer = Packer().count(len(pieces))
     for piece in pieces:
         packer.blob(name_bytes(piece.path)).count(piece.start).count(piece.size)

@@ -5,7 +5,7 @@ it keeps. A packet is found if all its bytes are kept in one piece, and otherwis
 """
 
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -17,12 +17,16 @@ FEWEST_PACKETS = 8  # of a stream, in one piece
 SPAN_ADDRESSES = 1 << 52  # the file's own; those of the spans within it come after
 
 
+def _numbers() -> array[int]:
+    return array("q")
+
+
 class PacketLocator:
     def __init__(self) -> None:
         self.steady_bytes = 0  # about how many of the piece's bytes are packets
-        self._pointed: dict[StreamKey, array[int]] = {}  # an address, a size, an address and so on
+        self._pointed: dict[StreamKey, array[int]] = defaultdict(_numbers)  # an address, a size, and so on
         self._pointed_bytes: Counter[StreamKey] = Counter()
-        self._kept = array("q")  # an address, its place in the remainder, a size, and so on
+        self._kept = _numbers()  # an address, its place in the remainder, a size, and so on
         self._next_base = SPAN_ADDRESSES
 
     def new_base(self, span_bytes: int) -> int:
@@ -33,11 +37,11 @@ class PacketLocator:
     def point_at(self, packets: Packets, base: int) -> None:
         if not 0 < packets.size <= limits.PACKET_BYTES or len(packets.runs) % 2:
             return
-        key = packets.stream, packets.size
-        runs = array("q", packets.runs)
-        if base:
-            runs[::2] = array("q", [base + offset for offset in runs[::2]])
-        self._pointed.setdefault(key, array("q")).extend(runs)
+        key, runs = (packets.stream, packets.size), packets.runs
+        pointed = self._pointed[key]
+        pointed.extend(runs)
+        for at in range(-len(runs), 0, 2) if base else ():
+            pointed[at] += base
         added = sum(runs[1::2])
         self._pointed_bytes[key] += added
         if self._pointed_bytes[key] > FEWEST_PACKETS * packets.size:
@@ -54,7 +58,12 @@ class PacketLocator:
     def end_piece(self, position: int) -> dict[StreamKey, Runs]:
         """The packets in the piece's remainder. Those that lie wholly past `position` in the file wait for the next."""
         pointed, kept = self._pointed, np.array(self._kept, np.int64).reshape(-1, 3)
-        self._pointed, self._pointed_bytes, self._kept, self.steady_bytes = {}, Counter(), array("q"), 0
+        self._pointed, self._pointed_bytes, self._kept, self.steady_bytes = (
+            defaultdict(_numbers),
+            Counter(),
+            _numbers(),
+            0,
+        )
         kept = kept[np.argsort(kept[:, 0])]
         found = {}
         for key, numbers in pointed.items():

@@ -82,6 +82,8 @@ class Splitter:
                 self.topics.append(finding)
             elif self._refused_depth:
                 self._refused_depth += isinstance(finding, Open) - isinstance(finding, Close)
+            elif isinstance(finding, Packets):
+                self._locator.point_at(finding, self._spans[-1].base)
             else:
                 yield from self._follow(finding)
         while len(self._spans) > 1:
@@ -97,8 +99,6 @@ class Splitter:
                 yield from self._boundary(finding.offset)
             case Extent():
                 yield from self._extent(finding)
-            case Packets():
-                self._locator.point_at(finding, self._spans[-1].base)
             case Open():
                 yield from self._open(finding)
             case Close() if len(self._spans) > 1:

@@ -4,7 +4,7 @@ A claim names its scan's size, which is known only when the turn is complete. So
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from lpcm_core.kit.findings import Finding, Open, ScanSource
@@ -58,8 +58,10 @@ class Gathering:
         self._waiting_bytes = 0
         self._open: dict[Hashable, tuple[Turns, deque[_Place]]] = {}  # by sensor
 
-    def add(self, found: Cloud | Finding | None) -> Iterator[Claim | Finding]:
+    def add(self, found: Cloud | Finding | None) -> Iterable[Claim | Finding]:
         """Take what one event has given, and give all that need wait no longer."""
+        if not self._queue and not isinstance(found, Cloud):
+            return () if found is None else (found,)
         place = _Place(_size_of(found), None)
         self._queue.append(place)
         self._waiting_bytes += place.size

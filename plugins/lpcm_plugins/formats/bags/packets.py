@@ -20,22 +20,28 @@ LONGEST_HEADER = 256
 SMALLEST_IN_A_TURN = 256  # bytes of a packet: an array of smaller things is a path or a list of points
 STEADY_PACKETS = 8  # of one topic and size
 COMMON_SHARE = 0.1  # of a bag's bytes
-SURVEYED_BYTES, SURVEYED_MESSAGES = 64 << 20, 20_000
+SURVEYED_BYTES, SURVEYED_MESSAGES = 64 << 20, 10_000
 BATCH_BYTES = 1 << 18
 
 
-def packets_of(message: Located, channel: Channel) -> Packets | None:
-    """A message that is one packet takes its record's head along, whose times also go up steadily."""
-    if turn := _turn_of(message, channel):
-        count, size = turn
-        start = message.size - count * size
-    else:
-        count, size = 1, message.lead + message.size
-        start = -message.lead
-    if size > limits.PACKET_BYTES:
-        return None
-    runs = message.ranges(start, count * size)
-    return Packets(channel.topic, size, runs) if runs else None
+class PacketFinder:
+    def __init__(self) -> None:
+        self._single_sizes: dict[int, int] = {}  # by channel: that of its last message which was no turn
+
+    def packets_of(self, message: Located, channel: Channel) -> Packets | None:
+        """A message that is one packet takes its record's head along, whose times also go up steadily."""
+        is_as_before = self._single_sizes.get(channel.id) == message.size
+        if not is_as_before and (turn := _turn_of(message, channel)):
+            count, size = turn
+            start = message.size - count * size
+        else:
+            self._single_sizes[channel.id] = message.size
+            count, size = 1, message.lead + message.size
+            start = -message.lead
+        if size > limits.PACKET_BYTES:
+            return None
+        runs = message.ranges(start, count * size)
+        return Packets(channel.topic, size, runs) if runs else None
 
 
 def _turn_of(message: Located, channel: Channel) -> tuple[int, int] | None:
@@ -68,12 +74,12 @@ def _aligned(offset: int, alignment: int) -> int:
 def are_packets_common(messages: Iterable[Located], channels: Mapping[int, Channel]) -> bool:
     """Whether steady streams are a fair share of a bag's first messages."""
     stream_bytes: Counter[tuple[str, int]] = Counter()
-    all_bytes = 0
+    all_bytes, finder = 0, PacketFinder()
     for number, message in enumerate(messages):
         if all_bytes > SURVEYED_BYTES or number > SURVEYED_MESSAGES:
             break
         all_bytes += message.lead + message.size
-        if message.channel in channels and (packets := packets_of(message, channels[message.channel])):
+        if message.channel in channels and (packets := finder.packets_of(message, channels[message.channel])):
             stream_bytes[packets.stream, packets.size] += sum(packets.runs[1::2])
     steady_bytes = sum(total for (_, size), total in stream_bytes.items() if total >= STEADY_PACKETS * size)
     return steady_bytes > COMMON_SHARE * all_bytes

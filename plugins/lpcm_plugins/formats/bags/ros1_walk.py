@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from lpcm_core.kit.compression import Compression
 from lpcm_core.kit.findings import Link, Open, Packets
@@ -21,6 +22,7 @@ MAGIC = b"#ROSBAG V2.0\n"
 LENGTH = struct.Struct("<I")
 TIME = struct.Struct("<II")  # seconds and nanoseconds
 INDEX_ENTRY = struct.Struct("<III")  # a time, and the message's offset in its chunk
+USUAL_HEAD = 64  # bytes: enough for a message's header and both lengths
 LONGEST_HEADER = 1 << 16  # those of real records take tens of bytes
 COMPRESSIONS = {b"lz4": Compression.ROS_LZ4, b"bz2": Compression.BZ2}
 
@@ -65,6 +67,27 @@ class BagRecord(Record):
         return self.start + LENGTH.size + self.fields[name].start
 
 
+class _Form(NamedTuple):
+    """A header but for its values. One message after another has the same, so it need not be parsed again."""
+
+    op: int
+    fields: dict[bytes, slice]
+    size: int
+    mask: int  # of all but the values, as one long number. The op counts as no value
+    masked: int
+
+    @classmethod
+    def of(cls, header: bytes, op: int, fields: dict[bytes, slice]) -> _Form:
+        is_fixed = bytearray(b"\xff" * len(header))
+        for value in (value for name, value in fields.items() if name != b"op"):
+            is_fixed[value] = bytes(value.stop - value.start)
+        mask = int.from_bytes(is_fixed)
+        return cls(op, fields, len(header), mask, int.from_bytes(header) & mask)
+
+    def fits(self, header: bytes) -> bool:
+        return len(header) == self.size and int.from_bytes(header) & self.mask == self.masked
+
+
 def header_fields(header: bytes) -> dict[bytes, slice] | None:
     """Where each field's value lies, or None if the header is broken."""
     fields, at = {}, 0
@@ -90,23 +113,34 @@ class Ros1Walk(RecordWalk[BagRecord]):
     def __init__(self, file: Window, depth: Depth) -> None:
         super().__init__(file, depth)
         self._index_offset = 0
+        self._form = _Form(0, {}, -1, 0, 0)  # of the last header
         self._last_chunk: tuple[int, bool] | None = None  # the base of its index's offsets, and whether that is inner
 
     def parse(self, window: Window, start: int) -> BagRecord | None:
-        size = int.from_bytes(window.read(start, LENGTH.size), "little")
+        data = window.read(start, USUAL_HEAD)
+        size = int.from_bytes(data[: LENGTH.size], "little")
         if size > LONGEST_HEADER:
             return None
-        data = window.read(start + LENGTH.size, size + LENGTH.size)
-        header = data[:size]
-        fields = header_fields(header) if len(data) == size + LENGTH.size else None
+        head_bytes = size + 2 * LENGTH.size
+        data = data if head_bytes <= USUAL_HEAD else window.read(start, head_bytes)
+        header = data[LENGTH.size : LENGTH.size + size]
+        if len(data) < head_bytes or not (self._form.fits(header) or self._learn_form(header)):
+            return None
+        data_start = start + head_bytes
+        end = data_start + LENGTH.unpack_from(data, head_bytes - LENGTH.size)[0]
+        return BagRecord(self._form.op, start, data_start, end, header, self._form.fields)
+
+    def _learn_form(self, header: bytes) -> bool:
+        """False if the header is broken."""
+        fields = header_fields(header)
         op = header[fields[b"op"]] if fields and b"op" in fields else b""
         if not fields or len(op) != 1:
-            return None
+            return False
         for name, width in REQUIRED.get(op[0], {}).items():
             if name not in fields or width not in (None, fields[name].stop - fields[name].start):
-                return None
-        data_start = start + size + 2 * LENGTH.size
-        return BagRecord(op[0], start, data_start, data_start + LENGTH.unpack_from(data, size)[0], header, fields)
+                return False
+        self._form = _Form.of(header, op[0], fields)
+        return True
 
     def is_chunk(self, record: BagRecord) -> bool:
         return record.kind == Op.CHUNK

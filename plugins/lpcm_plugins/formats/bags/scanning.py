@@ -17,7 +17,7 @@ from .clouds import CLOUD
 from .dialects import Dialect, dialect_of
 from .entries import Channel, Event, Extra, Flaw, Located, Times
 from .gathering import Gathering
-from .packets import packets_of
+from .packets import PacketFinder
 
 
 def is_cloud(channel: Channel) -> bool:
@@ -49,6 +49,7 @@ class Scanning:
         self._source = source
         self._channels = dict(channels)
         self._place = place
+        self._finder = PacketFinder()
         self._tallies: dict[int, _Tally] = {}
         self._cloud_counts: Counter[str] = Counter()
         self._odd_topics: set[str] = set()
@@ -87,7 +88,7 @@ class Scanning:
         is_wanted = channel.type == CLOUD or not self._source.as_release_1
         if dialect and is_wanted and (cloud := self._cloud(message, channel, dialect)):
             return cloud
-        return None if self._source.scans_only else packets_of(message, channel)
+        return None if self._source.scans_only else self._finder.packets_of(message, channel)
 
     def _count(self, message: Located) -> None:
         tally = self._tallies.get(message.channel)

@@ -1,13 +1,29 @@
 """Walks the tables of a ROS 2 bag in SQLite: `topics`, and then `messages`."""
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from lpcm_core.errors import LpcmError
 
 from .entries import Channel, Event, Flaw, Located
-from .sqlite_pages import FIRST_BLOB, SCHEMA_PAGE, Cell, Pages, Run, clipped, columns_of, value_bytes
+from .sqlite_pages import (
+    FIRST_BLOB,
+    INTEGER_BYTES,
+    ONE,
+    SCHEMA_PAGE,
+    ZERO,
+    Cell,
+    Pages,
+    Run,
+    clipped,
+    columns_of,
+    value_bytes,
+)
+
+LONG_HEADER = 128  # a row's first byte is the size of its header, if that is less
 
 # Every version of rosbag2 starts its tables with these columns.
 COLUMNS = {
@@ -61,19 +77,39 @@ def channels_of(pages: Pages, root: int) -> Iterator[Channel]:
                 yield Channel(row_id if id is None else id, topic, type, encoding, {})
 
 
+class _Integer(NamedTuple):
+    """Where a row has one. A 0 or a 1 takes no bytes."""
+
+    place: slice
+    added: int
+
+    @classmethod
+    def of(cls, serial_type: int, offset: int) -> _Integer | None:
+        is_integer = serial_type in INTEGER_BYTES or serial_type in (ZERO, ONE)
+        return cls(slice(offset, offset + value_bytes(serial_type)), int(serial_type == ONE)) if is_integer else None
+
+
+@functools.lru_cache(maxsize=256)
+def _message_form(header: bytes) -> tuple[_Integer, _Integer, int, int] | None:
+    """From a row's header: its channel, its log time, and its data's offset and size. A topic's rows share it."""
+    try:
+        _, channel, log_time, (serial_type, offset), *_ = columns_of(header)
+    except LpcmError, ValueError:
+        return None
+    first, second = _Integer.of(*channel), _Integer.of(*log_time)
+    is_blob = serial_type >= FIRST_BLOB and not serial_type % 2
+    return (first, second, offset, value_bytes(serial_type)) if first and second and is_blob else None
+
+
 def message_in(cell: Cell, pages: Pages) -> MessageRow | None:
     """None for a row that is no message."""
-    try:
-        columns = columns_of(cell.local)
-        if len(columns) < len(COLUMNS["messages"]):
-            return None
-        channel, log_ns = pages.value(cell.local, *columns[1]), pages.value(cell.local, *columns[2])
-    except LpcmError:
+    row = cell.local
+    header = row[: row[0]] if row and row[0] < LONG_HEADER else row
+    if not (form := _message_form(header)) or len(row) < form[2]:
         return None
-    serial_type, offset = columns[3]
-    if not (isinstance(channel, int) and isinstance(log_ns, int)) or serial_type < FIRST_BLOB or serial_type % 2:
-        return None
-    size = value_bytes(serial_type)
+    (channel_place, channel), (time_place, log_ns), offset, size = form
+    channel += int.from_bytes(row[channel_place], signed=True)
+    log_ns += int.from_bytes(row[time_place], signed=True)
     return MessageRow(channel, log_ns, log_ns, cell.row_id, pages.window, offset, size, offset, pages, cell)
 
 

@@ -16,6 +16,8 @@ from lpcm_core.kit.windows import Window
 
 from .entries import JOINED_IDS, Event, Flaw
 
+BOUNDARY_STEP = 1 << 14  # bytes: within a chunk, small messages need not each have one
+
 
 class Depth(IntEnum):
     OUTLINE = 0  # only what lies outside the chunks
@@ -42,6 +44,7 @@ class RecordWalk[Parsed: Record](ABC):
         self.depth = depth
         self.base = 0  # where the current recording starts; files are sometimes joined
         self.first_id = 0  # added to its channels' ids
+        self._next_boundary = 0
 
     @abstractmethod
     def parse(self, window: Window, start: int) -> Parsed | None:
@@ -66,6 +69,10 @@ class RecordWalk[Parsed: Record](ABC):
         self.base = offset
         self.first_id += JOINED_IDS if offset else 0
 
+    def _boundary(self, offset: int) -> Boundary:
+        self._next_boundary = offset + BOUNDARY_STEP
+        return Boundary(offset)
+
     def events(self, stretch: range | None = None) -> Iterator[Event]:
         """Walk the file, or a stretch of it that starts at a boundary."""
         at, end = (0, self.file.size) if stretch is None else (stretch.start, stretch.stop)
@@ -79,7 +86,7 @@ class RecordWalk[Parsed: Record](ABC):
                 continue
             record = self.parse(self.file, at)
             if record and record.end <= end:
-                yield Boundary(at)
+                yield self._boundary(at)
                 yield from self.outer(record, end)
                 at = record.end
                 continue
@@ -101,8 +108,8 @@ class RecordWalk[Parsed: Record](ABC):
                 if window is not self.file or end == chunk.end:  # a cut is told once, by the outer walk
                     yield Flaw(f"its chunk at byte {chunk.start} holds a broken record")
                 return
-            if window is self.file:
-                yield Boundary(at)
+            if window is self.file and at >= self._next_boundary:
+                yield self._boundary(at)
             yield from self.inner(record, window)
             at = record.end
 
