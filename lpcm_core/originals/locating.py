@@ -11,9 +11,8 @@ import numpy as np
 
 from ..kit import limits
 from ..kit.findings import Packets
-from ..packets.runs import Runs, StreamKey, without_overlaps
+from ..packets.runs import FEWEST_PACKETS, Runs, StreamKey, without_overlaps
 
-FEWEST_PACKETS = 8  # of a stream, in one piece
 SPAN_ADDRESSES = 1 << 52  # the file's own; those of the spans within it come after
 
 

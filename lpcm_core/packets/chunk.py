@@ -24,7 +24,8 @@ from .group import decode_group, encode_group
 from .runs import Runs
 from .sequences import read_ranked, write_ranked
 
-RIVAL_SAMPLE_BYTES = 1 << 18  # of a group, by which zstd is judged
+RIVAL_SAMPLE_BYTES = 1 << 17  # of a group or a chunk, by which zstd is judged
+SAFETY = 1.25  # a chunk that is not smaller by this factor is compared with zstd in full
 
 
 class Group(NamedTuple):
@@ -77,11 +78,18 @@ class ChunkJob:
     coders: Sequence[Rival]
 
     def encode(self) -> PacketChunk | bytes:
-        """The smallest, or the record of a plain chunk if zstd does as well on every group."""
+        """The smallest, or the record of a plain chunk if zstd does as well.
+
+        Groups may each beat zstd and yet lose together, as when a relay sends every packet on. A sample shows if so.
+        """
         chunks = {rival: chunk for rival in self.coders if (chunk := _encoded(self, rival))}
         if not chunks:
             return chunk_record([self.piece], self.data)
-        return chunks[min(chunks, key=lambda rival: rival.extra_bytes + chunks[rival].stored_bytes)]
+        best = chunks[min(chunks, key=lambda rival: rival.extra_bytes + chunks[rival].stored_bytes)]
+        if beats_zstd(SAFETY * best.stored_bytes, _sample_of(self.data), len(self.data)):
+            return best
+        plain = chunk_record([self.piece], self.data)
+        return best if best.stored_bytes < len(plain) else plain
 
 
 def _encoded(job: ChunkJob, rival: Rival) -> PacketChunk | None:
@@ -96,7 +104,7 @@ def _encoded(job: ChunkJob, rival: Rival) -> PacketChunk | None:
 
 def _coded(data: bytes, group: Group, coder: Coder) -> _Coded | None:
     packets, ranges = packets_in(data, group.runs), _Ranges(*group.runs.joined())
-    sample = packets.ravel()[max(packets.size - RIVAL_SAMPLE_BYTES, 0) // 2 :][:RIVAL_SAMPLE_BYTES].tobytes()
+    sample = _sample_of(packets.ravel().data)
     planes = PlaneWriter(coder)
     plain = Packer().blob(group.description.pack()).count(len(packets)).count(len(ranges.starts))
     gaps = ranges.starts - np.append(0, (ranges.starts + ranges.sizes)[:-1])
@@ -104,12 +112,16 @@ def _coded(data: bytes, group: Group, coder: Coder) -> _Coded | None:
         write_ranked(planes, Role.MEMBERS, numbers.view(np.uint64), order=0)
     encode_group(packets, group.description, planes, plain)
     coded = _Coded(ranges, bytes(plain), pack_streams(planes.streams))
-    return coded if beats_zstd(coded, sample) else None
+    return coded if beats_zstd(len(coded.streams) + len(compressed(coded.plain)), sample, packets.size) else None
 
 
-def beats_zstd(coded: _Coded, sample: bytes) -> bool:
-    zstd_bytes = len(compressed(sample)) * coded.ranges.sizes.sum() / len(sample)
-    return bool(len(coded.streams) + len(compressed(coded.plain)) < zstd_bytes)
+def _sample_of(data: bytes | memoryview) -> bytes:
+    start = max(len(data) - RIVAL_SAMPLE_BYTES, 0) // 2
+    return bytes(data[start : start + RIVAL_SAMPLE_BYTES])
+
+
+def beats_zstd(coded_bytes: float, sample: bytes, whole_bytes: int) -> bool:
+    return coded_bytes < len(compressed(sample)) * whole_bytes / len(sample)
 
 
 def decode_chunk(chunk: PacketChunk, resource: Callable[[int], Resource]) -> bytes:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+FEWEST_PACKETS = 8  # of a stream in one chunk, and of a sample
+
 type StreamKey = tuple[str, int]  # its name, and the size of its packets
 
 

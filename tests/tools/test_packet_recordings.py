@@ -110,6 +110,36 @@ def test_encrypted_traffic_does_not_grow(lpcm):
     assert stored_size(lpcm, path) < 1.01 * len(zstandard.compress(path.read_bytes(), 3)) + 2000
 
 
+def test_packets_that_are_relayed_take_no_more_than_zstd(lpcm):
+    copies = [frames_of(packets(), host=host) for host in range(4)]
+    path = save("a.pcap", pcap_of(frame for frames in zip(*copies) for frame in frames))
+    assert stored_size(lpcm, path) < 1.01 * len(zstandard.compress(path.read_bytes(), 3)) + 2000
+
+
+def test_fragments_that_a_capture_cut_short_are_still_packets(lpcm):
+    assert_beats_xz(lpcm, save("a.pcap", pcap_of(frame[:380] for frame in frames_of(packets(), mtu=420))))
+
+
+def test_a_bug_in_the_search_costs_only_bytes(lpcm, monkeypatch):
+    monkeypatch.setattr(planner, "describe", lambda sample: [][0])
+    with pytest.warns(RuntimeWarning, match="search failed"):
+        stored_size(lpcm, save("a.pcap", pcap_of(frames_of(packets()))))
+
+
+def test_short_streams_of_one_sensor_share_a_search(lpcm, monkeypatch):
+    searches = []
+    monkeypatch.setattr(planner, "describe", lambda sample, real=planner.describe: searches.append(1) or real(sample))
+    frames = [frame for host in range(6) for frame in frames_of(packets()[40 * host :][:40], host=host)]
+    stored_size(lpcm, save("a.pcap", pcap_of(frames)))
+    assert (len(searches), len(streams(lpcm))) == (1, 6)
+
+
+def test_commands_that_need_scans_say_that_there_are_none(lpcm):
+    lpcm("encode", save("a.pcap", pcap_of(frames_of(packets()))), "-o", "a.lpcm")
+    for command in (["map", "-o", "a.ply"], ["view", "-o", "a.png"], ["poses", "-o", "a.txt"]):
+        assert "holds no scans" in lpcm(command[0], "a.lpcm", *command[1:], status=1)
+
+
 def test_wrong_hints_cost_only_bytes(lpcm, monkeypatch):
     def take(flows):
         yield from (Packets("a", 825, [24, 825 * 100]), Packets("b", 100, [5000, 100_000, 5000, 100_000]))
@@ -220,7 +250,7 @@ def test_damage_costs_one_chunk_of_packets(lpcm, short_pieces, capture_of, order
     damaged, chunks = bytearray(Path("a.lpcm").read_bytes()), packet_records("a.lpcm")
     damaged[chunks[victim].offset + 100] ^= 1
     assert "checksum" in lpcm("decode", save("b.lpcm", bytes(damaged)), "-o", "out", status=1)
-    lpcm("recover", "b.lpcm", "-o", "c.lpcm", status=3)
+    assert "kB of attachments" in lpcm("recover", "b.lpcm", "-o", "c.lpcm", status=3)
     assert len(packet_records("c.lpcm")) == len(chunks) - 1
     assert "damaged" in lpcm("decode", "c.lpcm", "-o", "out")
 

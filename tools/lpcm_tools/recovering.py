@@ -46,6 +46,7 @@ class Recovery:
     lost_attachments: list[str] = field(default_factory=list)  # each is kept up to its first lost byte
     damage: list[str] = field(default_factory=list)
     end_known: bool = False  # the index was whole, so the lists above are complete
+    saved_attachment_bytes: int = 0
 
     @property
     def complete(self) -> bool:
@@ -216,6 +217,9 @@ def recover(source: str | Path, target: str | Path, *, force: bool = False, prog
             for _, gop in groupby(frames, key=lambda frame: (frame.track, frame.gop_first, frame.gop_size)):
                 rebuilder.add_gop({frame.position: frame for frame in gop})
         recovery.saved_scans = sum(map(len, rebuilder.saved.values()))
+        recovery.saved_attachment_bytes = sum(
+            size for path, size in rebuilder.attached.items() if not is_catalogue(path)
+        )
         if not recovery.saved_scans and not rebuilder.attached:
             raise LpcmError(f"{source}: nothing can be saved" + ("" if resources else "; it may not be an LPCM file"))
         _count_losses(recovery, survey, rebuilder)

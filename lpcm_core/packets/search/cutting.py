@@ -7,7 +7,7 @@ import numpy as np
 
 from ...kit import limits
 from ..description import WIDEST_FIELD, Cells, Field
-from .grids import unlikeness
+from .periods import unlikeness
 from .trials import Sample
 
 COMPARED_BYTES = 1 << 16

@@ -1,7 +1,7 @@
 """Finds where a packet's cells lie, from its bytes alone.
 
-A byte is much like the one a cell before, and like the one a block before. Those periods give the strides. The cells
-then lie where the bytes at each place within a cell are most alike: a block's own header does not fit that pattern.
+The `periods` give the strides. The cells then lie where the bytes at each place within a cell are most alike, since a
+block's own header does not fit that pattern.
 """
 
 from collections.abc import Iterator
@@ -11,31 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ..description import WIDEST_FIELD, Cells
+from .periods import FEWEST_CELLS, block_strides, cell_strides, unlikeness
 from .trials import Sample, byte_counts, entropy_bits
 
 COMPARED_BYTES = 1 << 17
-LONGEST_CELL = 32
-LONGEST_PERIOD = 4200  # bytes: a block of 256 cells of 16
-FEWEST_CELLS = 8  # of a block
 ROUND_COUNT = 8  # makers like a multiple of this for the number of their lasers
 LONGEST_BLOCK_HEADER = 48
-CLEAR_PERIODS = (0.15, 0.5)  # how far up from the least unlikeness to the usual one a cell's stride may lie
-BLOCK_PERIODS, MOST_BLOCKS_IN_A_PERIOD = 3, 8
+LARGEST_HEADER_SHARE = 4  # a header is at most one in so many of a block's bytes
+MOST_HEADER_CELLS = 4  # beyond a header of so many cells, only round counts are tried
 UNEXPLAINED_BITS = 8
 HEADER_BYTE_BITS = 1.5  # or every byte would rather have a table of its own
-MOST_HEADER_CELLS = 4
+LIVELY_SHARE = 0.25  # a block has at least this share of the varying bytes of the liveliest
 MOST_GRIDS = 4  # for each stride; and as many whose blocks divide the best one's, which may be several
 
 
-def unlikeness(rows: np.ndarray) -> np.ndarray:
-    """For each lag from 0, the mean squared difference in size of two bytes that lie so far apart in a row."""
-    sizes = np.log2(rows + 1.0)
-    length = sizes.shape[1]
-    spectrum = np.fft.rfft(sizes, 2 << length.bit_length())
-    products = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=0))[:length]
-    squares = (sizes**2).sum(axis=0)
-    energies = np.cumsum(squares)[::-1] + np.cumsum(squares[::-1])[::-1]
-    return (energies - 2 * products) / np.arange(length, 0, -1) / len(rows)
+class _Block(NamedTuple):
+    grid: Cells  # with as many such blocks as the packet has room for
+    bits: float  # if each place within a cell, and each byte of the header, had a table of its own
 
 
 def find_grids(sample: Sample) -> list[Cells]:
@@ -47,16 +39,14 @@ def find_grids(sample: Sample) -> list[Cells]:
     counts = byte_counts(packets)
 
     grids: list[Cells] = []
-    for stride in sorted({stride for near in _near_unlikeness(packets) for stride in _cell_strides(near)}):
-        blocks = [
-            block
-            for block_stride in _block_strides(by_lag, stride)
-            for block in _likely_blocks(counts, busy, stride, block_stride)
-        ]
-        ranked = [block.grid for block in sorted(blocks, key=lambda block: block.bits)]
+    for stride in cell_strides(packets):
+        folds = (_Fold(counts, busy, stride, period) for period in block_strides(by_lag, stride))
+        blocks = sorted((block for fold in folds for block in fold.likely_blocks()), key=_bits)
+        ranked = [block.grid for block in blocks]
         shorter = [grid for grid in ranked[MOST_GRIDS:] if not ranked[0].block_stride % grid.block_stride]
         grids += filter(None, (_trimmed(counts, grid) for grid in ranked[:MOST_GRIDS] + shorter[:MOST_GRIDS]))
-        grids.append(Cells(busy.start, 1, 0, len(busy) // stride, stride, len(busy) // stride))
+        without_blocks = Cells(busy.start, 1, 0, len(busy) // stride, stride, len(busy) // stride)
+        grids.append(without_blocks)
     return grids
 
 
@@ -66,87 +56,46 @@ def phases_of(grid: Cells) -> Iterator[Cells]:
         yield replace(grid, start=grid.start - back)
 
 
-def _near_unlikeness(packets: np.ndarray) -> np.ndarray:
-    """Two measures, for each lag from 1: how much two bytes differ in size, and how often they differ at all.
+def _bits(block: _Block) -> float:
+    return block.bits
 
-    The second shows floats, whose bytes are of any size. Padding is alike at every lag, so only bytes that vary count.
+
+class _Fold:
+    """The counts of the bytes, with all blocks of one period laid over each other.
+
+    Running sums go twice round the period, so that cells at any start are judged by one subtraction.
     """
-    sizes = np.log2(packets + np.float32(1))
-    varying = np.flatnonzero((packets != packets[0]).any(axis=0))
-    varying = varying[varying >= LONGEST_CELL]
-    measures = np.zeros((2, LONGEST_CELL))
-    for lag in range(1, LONGEST_CELL + 1) if len(varying) else ():
-        changes = sizes[:, varying] - sizes[:, varying - lag]
-        measures[:, lag - 1] = np.mean(changes**2), np.mean(changes != 0)
-    return measures
 
+    def __init__(self, counts: np.ndarray, busy: range, stride: int, period: int) -> None:
+        self._size, self._stride, self._period = len(counts), stride, period
+        padded = np.pad(counts[busy.start : busy.stop], ((busy.start % period, -busy.stop % period), (0, 0)))
+        folded = padded.reshape(-1, period, 256).sum(axis=0, dtype=np.int32)
+        laps = np.arange(-stride, stride * (2 * period // stride + 2)) % period
+        by_place = folded[laps].reshape(-1, stride, 256)
+        self._running_counts = np.cumsum(by_place, axis=0, dtype=np.int32).reshape(-1, 256)
+        header_bits = entropy_bits(folded) + HEADER_BYTE_BITS * folded.sum(axis=1)
+        self._running_header_bits = np.cumsum(header_bits[laps], dtype=np.float64)[stride - 1 :]
 
-def _cell_strides(near: np.ndarray) -> set[int]:
-    """From a measure of unlikeness for each lag from 1."""
-    levels = near.min() + np.array(CLEAR_PERIODS) * (np.median(near) - near.min())
-    strides = [1 + int(np.argmax(near <= level)) for level in levels]
-    halves = [stride // 2 for stride in strides if stride % 2 == 0 and near[stride // 2 - 1] < np.median(near)]
-    return {*strides, *halves}
+    def likely_blocks(self) -> list[_Block]:
+        """With the likeliest number of cells, and with the largest round one."""
+        longest_header = min(LONGEST_BLOCK_HEADER, self._period // LARGEST_HEADER_SHARE)
+        most = self._period // self._stride
+        fewest = max((self._period - longest_header) // self._stride, FEWEST_CELLS)
+        counts = range(most, fewest - 1, -1)
+        tried = [count for count in counts if most - count < MOST_HEADER_CELLS or not count % ROUND_COUNT]
+        blocks = sorted((block for block in map(self._best_placed, tried) if block.grid.blocks > 0), key=_bits)
+        largest_round = most - most % ROUND_COUNT
+        return [block for block in blocks if block is blocks[0] or block.grid.count == largest_round]
 
-
-def _block_strides(by_lag: np.ndarray, stride: int) -> list[int]:
-    """A block's period is the best of all, or stands out from those a cell to either side.
-
-    A laser may come round only every few blocks, so a clear period may be that many.
-    """
-    shortest = FEWEST_CELLS * stride
-    lags = np.arange(shortest, min(len(by_lag) - stride, LONGEST_PERIOD))
-    dips = by_lag[lags] - (by_lag[lags - stride] + by_lag[lags + stride]) / 2
-    is_aligned = by_lag[lags] <= np.minimum(by_lag[lags - 1], by_lag[lags + 1])
-    periods = [
-        period
-        for measure in (by_lag[lags], dips * is_aligned)
-        for period in lags[np.argsort(measure)[:BLOCK_PERIODS]].tolist()
-    ]
-    counts = range(1, MOST_BLOCKS_IN_A_PERIOD + 1)
-    return sorted(
-        {period // count for period in periods for count in counts if not period % count and period >= count * shortest}
-    )
-
-
-class _Block(NamedTuple):
-    grid: Cells  # with as many such blocks as the packet has room for
-    bits: (
-        float  # that the packets would take, if each place within a cell and each byte of the header had its own table
-    )
-
-
-def _likely_blocks(counts: np.ndarray, busy: range, stride: int, period: int) -> Iterator[_Block]:
-    """With the likeliest number of cells, and with the largest round one."""
-    padded = np.pad(counts[busy.start : busy.stop], ((busy.start % period, -busy.stop % period), (0, 0)))
-    folded = padded.reshape(-1, period, 256).sum(axis=0, dtype=np.int32)
-    header_bits = entropy_bits(folded) + HEADER_BYTE_BITS * folded.sum(axis=1)
-    laps = np.arange(-stride, stride * (2 * period // stride + 2)) % period
-    running_counts = np.cumsum(folded[laps].reshape(-1, stride, 256), axis=0, dtype=np.int32).reshape(-1, 256)
-    running_header_bits = np.cumsum(header_bits[laps], dtype=np.float64)[stride - 1 :]
-
-    def block_of(count: int) -> _Block:
-        length = count * stride
-        place_bits = entropy_bits(running_counts[length:][: period + stride] - running_counts[: period + stride])
+    def _best_placed(self, count: int) -> _Block:
+        period, stride, length = self._period, self._stride, count * self._stride
+        counts, as_header = self._running_counts, self._running_header_bits
+        place_bits = entropy_bits(counts[length:][: period + stride] - counts[: period + stride])
         cell_bits = np.convolve(place_bits, np.ones(stride), "valid")[:period]
-        bits = (
-            cell_bits
-            + running_header_bits[period]
-            - (running_header_bits[length:][:period] - running_header_bits[:period])
-        )
-        start = int(bits.argmin())
-        return _Block(
-            Cells(start, (len(counts) - start - length) // period + 1, period, count, stride, count), bits.min()
-        )
-
-    fewest = max((period - min(LONGEST_BLOCK_HEADER, period // 4)) // stride, FEWEST_CELLS)
-    cell_counts = range(period // stride, fewest - 1, -1)
-    tried = [count for index, count in enumerate(cell_counts) if index < MOST_HEADER_CELLS or not count % ROUND_COUNT]
-    blocks = sorted(
-        (block for count in tried if (block := block_of(count)).grid.blocks > 0), key=lambda block: block.bits
-    )
-    largest_round = max((count for count in tried if not count % ROUND_COUNT), default=0)
-    yield from (block for block in blocks if block is blocks[0] or block.grid.count == largest_round)
+        header_bits = as_header[period] - (as_header[length:][:period] - as_header[:period])
+        start = int((cell_bits + header_bits).argmin())
+        blocks = (self._size - start - length) // period + 1
+        return _Block(Cells(start, blocks, period, count, stride, count), cell_bits[start] + header_bits[start])
 
 
 def _block_gains(counts: np.ndarray, grid: Cells) -> np.ndarray:
@@ -156,12 +105,12 @@ def _block_gains(counts: np.ndarray, grid: Cells) -> np.ndarray:
     pooled = by_block.sum(axis=0) + 0.5
     bits = np.log2(pooled.sum(axis=1, keepdims=True) / pooled)
     varies = (np.count_nonzero(by_place, axis=3) > 1).mean(axis=(1, 2))
-    return np.where(varies > 0.25 * varies.max(), (by_block * (UNEXPLAINED_BITS - bits)).sum(axis=(1, 2)), 0)
+    return np.where(varies > LIVELY_SHARE * varies.max(), (by_block * (UNEXPLAINED_BITS - bits)).sum(axis=(1, 2)), 0)
 
 
 def _trimmed(counts: np.ndarray, grid: Cells) -> Cells | None:
     """Less the blocks at either end that are none, such as padding."""
     real = np.flatnonzero(_block_gains(counts, grid) > 0).tolist()
-    return (
-        replace(grid, start=grid.start + real[0] * grid.block_stride, blocks=real[-1] - real[0] + 1) if real else None
-    )
+    if not real:
+        return None
+    return replace(grid, start=grid.start + real[0] * grid.block_stride, blocks=real[-1] - real[0] + 1)

@@ -4,6 +4,7 @@ A search takes about a second, and coding a chunk a twentieth of that. So a desc
 change, and the searches of an input are rationed. Nothing here depends on time, so the file's bytes never do.
 """
 
+import warnings
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,8 +16,8 @@ from ...container.chunks import compressed
 from ...contracts import Coder
 from ...originals.catalogue import PacketStream
 from ..chunk import Group, packets_in
-from ..runs import Runs, StreamKey
-from .describing import FEWEST_PACKETS, Described, describe
+from ..runs import FEWEST_PACKETS, Runs, StreamKey
+from .describing import Described, describe
 from .trials import Sample, entropy_bits
 
 FEWEST_BYTES = 12 << 10  # of a stream so far, that are worth a search
@@ -27,9 +28,10 @@ GROWTH = 4  # or the sample must be this much larger
 FIRST_PATIENCE, MOST_PATIENCE = 16 << 20, 1 << 30  # bytes of a stream between two searches
 WORTHWHILE = 0.97  # of the old description's size
 RANDOM_BITS = 7.9  # in a byte of what is encrypted or compressed
-FIRST_RATION, BYTES_PER_SEARCH = 48, 64 << 20
+FIRST_RATION, BYTES_PER_SEARCH = 32, 64 << 20
 SMALL_SEARCH = 0.1  # of a full one, where packets are too small to have cells
-SMALL_PACKET = 512
+SMALL_PACKET, USUAL_PACKET = 512, 8192  # bytes. A search of larger ones than usual counts as several
+AS_WELL = 1.1
 MOST_STREAMS = 1024  # that are remembered
 
 
@@ -40,6 +42,7 @@ class _Stream:
     patience: int = 0
     sample_packets: int = 0  # of the last search
     zstd_share: float = 0.0  # likewise
+    of_zstd: float = 1.0  # what the description made of that sample, over what zstd did
 
     def is_due(self, sample_packets: int, zstd_share: float) -> bool:
         if not self.sample_packets:
@@ -88,13 +91,34 @@ class PacketPlanner:
         stream.patience = min(max(GROWTH * stream.patience, FIRST_PATIENCE), MOST_PATIENCE)
         if _is_random(sample):
             return
-        self._ration -= 1 if sample.size >= SMALL_PACKET else SMALL_SEARCH
-        old_size = len(compressed(sample.packets.tobytes()))
+        old_size = zstd_size = len(compressed(sample.packets.tobytes()))
         if stream.described:
             old_size = min(old_size, sample.cost(stream.described.description))
-        new = describe(sample)
-        if sample.cost(new.description) < WORTHWHILE * old_size:
-            stream.described, stream.patience = new, FIRST_PATIENCE
+        try:
+            new = self._borrowed(stream, sample, zstd_size) or self._searched(sample)
+            new_size = sample.cost(new.description)
+        except MemoryError:
+            raise
+        except Exception as fault:  # a search that fails costs bytes only, so even a bug must not cost the user's data
+            message = f"the search failed, so these packets take more bytes; please report it: {fault!r}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            return
+        if new_size < WORTHWHILE * old_size:
+            stream.described, stream.patience, stream.of_zstd = new, FIRST_PATIENCE, new_size / zstd_size
+
+    def _borrowed(self, stream: _Stream, sample: Sample, zstd_size: int) -> Described | None:
+        """A short stream is not worth a search of its own if the last one of its packets' size serves it as well."""
+        if stream.described or sample.packets.size > WATCHED_BYTES:
+            return None
+        alike = (other for (_, size), other in reversed(self._streams.items()) if size == sample.size)
+        last = next((other for other in alike if other.described), _Stream())
+        if last.described and sample.cost(last.described.description) < AS_WELL * last.of_zstd * zstd_size:
+            return last.described
+        return None
+
+    def _searched(self, sample: Sample) -> Described:
+        self._ration -= max(sample.size / USUAL_PACKET, 1) if sample.size >= SMALL_PACKET else SMALL_SEARCH
+        return describe(sample)
 
 
 def _middle(runs: Runs, size: int) -> Runs:

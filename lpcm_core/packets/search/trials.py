@@ -12,6 +12,7 @@ from ..arranging import image_of, image_shape
 from ..description import Cells, Description, Field
 from ..group import encode_group, write_cells
 from ..images import Images
+from ..runs import FEWEST_PACKETS
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,10 @@ class Sample:
         """So many of the packets in a row."""
         first = max(len(self.packets) - count, 0) // 2
         return replace(self, packets=self.packets[first : first + count])
+
+    def of_about(self, size: int) -> Sample:
+        """Likewise, in bytes."""
+        return self.middle(max(size // self.size, FEWEST_PACKETS))
 
     def cells_cost(self, cells: Cells) -> int:
         planes = PlaneWriter(self.coder)

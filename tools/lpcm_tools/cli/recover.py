@@ -2,7 +2,7 @@
 
 from ..progress import shown
 from . import options as o
-from .printing import note, plural, print_json, printable, results_beside
+from .printing import note, plural, print_json, printable, results_beside, size_text
 
 
 def command(file: o.File, output: o.Output, json: o.Json = False, force: o.Force = False) -> int:
@@ -16,7 +16,9 @@ def command(file: o.File, output: o.Output, json: o.Json = False, force: o.Force
         else:
             for line in recovery.damage:
                 note(line)
-            print(f"saved {plural(recovery.saved_scans, 'scan')}")
+            attached = recovery.saved_attachment_bytes
+            others = f", and {size_text(attached)} of attachments, packets included" if attached else ""
+            print(f"saved {plural(recovery.saved_scans, 'scan')}{others}")
             for name, numbers in recovery.lost_scans.items():
                 print(f"lost from track {printable(repr(name))}: scans {', '.join(map(str, numbers))}")
             for path in recovery.lost_attachments:

@@ -58,9 +58,9 @@ def verdict_of(
     if not found.against:
         return verdict
     losses = {
-        f"moves of up to {1000 * (max_error or 0):g} mm": max_error,
-        f"fields other than {fields}": fields,
-        "the order of the points": wishes.reorder,
+        f"moves of up to {1000 * (max_error or 0):g} mm": found.scans and max_error,
+        f"fields other than {fields}": found.scans and fields,
+        "the order of the points": found.scans and wishes.reorder,
         "other tracks": wishes.tracks is not None,
         "what is no scan": not wishes.keeps_all,
         f"paths that match {', '.join(wishes.exclude)}": wishes.exclude,

@@ -102,6 +102,8 @@ def find_poses(scans: list[Path], stamps: Sequence[int | None], is_usable: Calla
 
 def pose_lines(poses: Poses, stamps: Sequence[int | None], tum: bool) -> Iterator[str]:
     """KITTI rows, which every scan must have; or TUM rows of the scans that have a pose and a stamp."""
+    if not poses:
+        raise LpcmError("the file holds no scans")
     if tum:
         stamped = [(pose, stamp) for pose, stamp in zip(poses, stamps) if pose is not None and stamp is not None]
         if not stamped:

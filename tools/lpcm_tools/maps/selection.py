@@ -91,6 +91,8 @@ def _near_box(numbers: list[int], reader: Reader, selection: Selection) -> list[
 
 
 def _posed(numbers: list[int], poses: Poses) -> list[int]:
+    if not poses:
+        raise LpcmError("the file holds no scans")
     if all(pose is None for pose in poses):
         raise LpcmError("the scans have no poses: give --poses FILE or --poses estimate")
     posed = [number for number in numbers if poses[number] is not None]

@@ -326,8 +326,8 @@ class Contents:
                 raise LpcmError(self.notices.said[0].rpartition(";")[0] if self.notices.said else f"{location}: {lack}")
             if not self.notices.said and not self._packets.has_lasers:
                 self.notices.start(location)
-                self.notices.warn(lack)
-                self.notices.end("its files are kept as they are")
+                self.notices.warn("it holds no scans and no LiDAR packets that LPCM can read")
+                self.notices.end("all of it is kept as it is")
         for track in self._wishes.tracks or ():
             if track not in self._found_tracks:
                 raise LpcmError(f"there is no track {track!r}; found: {', '.join(map(repr, self._found_tracks))}")

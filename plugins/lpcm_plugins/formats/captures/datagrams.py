@@ -26,7 +26,7 @@ FRAGMENT_HEADER = 44
 PROTOCOLS = {6: "tcp", 17: "udp"}
 MOST_INCOMPLETE = 256  # datagrams that wait for a fragment; the oldest is then given up
 
-type Flow = tuple[int, bytes, bytes]  # the protocol, both addresses and both ports
+type Flow = tuple[int, bytes, bytes, int]  # the protocol, both addresses, both ports, and the offset of a lone fragment
 
 
 class _Carried(NamedTuple):
@@ -69,18 +69,25 @@ def _carried(frame: Frame) -> _Carried | None:
     return _Carried(protocol, addresses, start, size, id, fragment & ~7, bool(fragment & 1))
 
 
+def _is_all_there(frame: Frame, carried: _Carried) -> bool:
+    """A capture may keep only the first bytes of each frame. Fragments that are cut so cannot be joined."""
+    return 0 < carried.size <= frame.data_end - frame.data_start - carried.start
+
+
 def _flow_of(frame: Frame, carried: _Carried) -> Flow:
-    ports = frame.headers[carried.start : carried.start + 4] if carried.protocol in PROTOCOLS else b""
-    return carried.protocol, carried.addresses, ports
+    has_ports = carried.protocol in PROTOCOLS and not carried.offset
+    ports = frame.headers[carried.start : carried.start + 4] if has_ports else b""
+    return carried.protocol, carried.addresses, ports, carried.offset
 
 
 def _name_of(flow: Flow | None) -> str:
     if flow is None:
         return "other frames"
-    protocol, addresses, ports = flow
+    protocol, addresses, ports, offset = flow
     source = ipaddress.ip_address(addresses[: len(addresses) // 2])
     port = f" to port {int.from_bytes(ports[2:])}" if ports else ""
-    return f"{PROTOCOLS.get(protocol, f'protocol {protocol}')} from {source}{port}"
+    fragment = f", from byte {offset}" if offset else ""
+    return f"{PROTOCOLS.get(protocol, f'protocol {protocol}')} from {source}{port}{fragment}"
 
 
 @dataclass
@@ -120,15 +127,13 @@ class Flows:
 
     def add(self, frame: Frame) -> None:
         carried = _carried(frame)
-        if carried and (carried.offset or carried.has_more):
+        if carried and (carried.offset or carried.has_more) and _is_all_there(frame, carried):
             self._add_fragment(frame, carried)
             return
         size = frame.end - frame.start
         self._runs.setdefault((carried and _flow_of(frame, carried), size), []).extend((frame.start, size))
 
     def _add_fragment(self, frame: Frame, carried: _Carried) -> None:
-        if not 0 < carried.size <= frame.data_end - frame.data_start - carried.start:
-            return
         key = carried.protocol, carried.addresses, carried.id
         fragments = self._incomplete.setdefault(key, _Fragments())
         fragments.add(frame, carried)
